@@ -12,7 +12,7 @@ test: .venv/installed-test
 	$(BIN)/pytest -n 2 $(ARGS)
 
 kafka: .venv/installed
-	$(BIN)/python -m tests.support.broker
+	$(BIN)/python -m harness.broker
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .

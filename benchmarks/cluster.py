@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import returns_markets as markets
+from harness.dask_cluster import DaskCluster
 from ringwatch.dask_pool import DaskPool
 from ringwatch.detectors.detection import Context
 from ringwatch.detectors.returns.detector import ReturnsDetector
 from ringwatch.settings.returns import ReturnsSettings
 from ringwatch_algorithms.pool import Pool, ThreadPool
-from tests.support.dask_cluster import DaskCluster
 
 
 class TimedPool:

@@ -24,7 +24,7 @@ import structlog
 from benchmarks.figure import Figure
 from ringwatch.bars import DAY, format_time
 from ringwatch.engine.reader import StateReader
-from ringwatch.records import FEEDS
+from ringwatch.feeds.steps import FEEDS
 from ringwatch.settings.http import HttpSettings
 from ringwatch.settings.root import Settings
 from ringwatch.store.alert_log import insert_alert

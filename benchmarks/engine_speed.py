@@ -12,15 +12,16 @@ from statistics import median
 import numpy as np
 
 from benchmarks.figure import Figure, best_time
+from harness.daemon import RINGWATCH, Daemon
 from ringwatch.bars import DAY, format_short
 from ringwatch.engine.engine import Engine
-from ringwatch.records import BarClosed, ReturnBatch
+from ringwatch.feeds.returns.batch import ReturnBatch
+from ringwatch.feeds.steps import BarClosed
 from ringwatch.settings.root import Settings
 from ringwatch.sources.demo_market import DemoMarket
 from ringwatch.store.database import Database
-from ringwatch.store.journal import Journal
+from ringwatch.store.state_store import StateStore
 from ringwatch_algorithms.pool import ThreadPool
-from tests.support.daemon import RINGWATCH, Daemon
 
 FIRST_BAR = 14_000 * DAY
 
@@ -36,8 +37,8 @@ def commit_seconds(folder: Path, accounts: int, history: int) -> float:
     rng, names = np.random.default_rng(0), [f"{number:06d}" for number in range(accounts)]
     settings = Settings.model_validate({"returns": {"history": history}})
     seconds = []
-    with Database(folder, exclusive=True) as database, closing(Journal(database)) as journal:
-        engine = Engine(settings, ThreadPool(), journal)
+    with Database(folder, exclusive=True) as database, closing(StateStore(database)) as store:
+        engine = Engine(settings, ThreadPool(), store)
         for number in range(history + 100):
             batch = noise(rng, names, number)
             start = time.perf_counter()
@@ -49,8 +50,8 @@ def commit_seconds(folder: Path, accounts: int, history: int) -> float:
 def restart_and_run_seconds(folder: Path, accounts: int) -> tuple[float, float]:
     rng, names = np.random.default_rng(1), [f"{number:06d}" for number in range(accounts)]
     settings, state = Settings(), folder / "state"
-    with Database(state, exclusive=True) as database, closing(Journal(database)) as journal:
-        engine = Engine(settings, ThreadPool(), journal)
+    with Database(state, exclusive=True) as database, closing(StateStore(database)) as store:
+        engine = Engine(settings, ThreadPool(), store)
         for number in range(settings.returns.history):
             batch = noise(rng, names, number)
             engine.load(batch)

@@ -13,16 +13,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from harness.broker import Broker
+from harness.daemon import Daemon
+from harness.messages import START
+from harness.topics import environment, read_topic, send, unique_topics
 from ringwatch.bars import DAY
 from ringwatch.settings.kafka import KafkaSettings
 from ringwatch.settings.root import Settings
 from ringwatch.sources.demo_market import CALM_BARS, DemoMarket
 from ringwatch.sources.kafka.publishing import Publisher
 from ringwatch.store.database import FILE_NAME
-from tests.support.broker import Broker
-from tests.support.daemon import Daemon
-from tests.support.messages import START
-from tests.support.topics import environment, read_topic, send, unique_topics
 
 FIRST_BAR = START - 5000 * DAY
 # So that the daemon always has work left when the blow falls.

@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 from scipy.sparse import csr_array
 
-from benchmarks.holdings_markets import plant_ring, real_funds, sectors, snapshot_of, unrelated
+from harness.holdings_markets import plant_ring, real_funds, sectors, snapshot_of, unrelated
 from ringwatch.bars import format_short
 from ringwatch.detectors.detection import Context, Members
 from ringwatch.detectors.holdings.detector import HoldingsDetector
-from ringwatch.records import Reference
+from ringwatch.feeds.holdings.snapshot import HoldingsSnapshot
+from ringwatch.reference import Reference
 from ringwatch.settings.holdings import HoldingsSettings
-from ringwatch.state.snapshots import HoldingsSnapshot
 from ringwatch_algorithms.pool import ThreadPool
 
 SECTORS = sectors()

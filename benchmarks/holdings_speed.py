@@ -18,10 +18,12 @@ from ringwatch.bars import DAY
 from ringwatch.detectors.detection import Context
 from ringwatch.detectors.holdings.detector import HoldingsDetector
 from ringwatch.engine.engine import Engine
-from ringwatch.records import BarClosed, HoldingsBatch, Reference
+from ringwatch.feeds.holdings.batch import HoldingsBatch
+from ringwatch.feeds.holdings.snapshot import HoldingsSnapshot
+from ringwatch.feeds.steps import BarClosed
+from ringwatch.reference import Reference
 from ringwatch.settings.holdings import HoldingsSettings
 from ringwatch.settings.root import Settings
-from ringwatch.state.snapshots import HoldingsSnapshot
 from ringwatch_algorithms.pool import ThreadPool
 from ringwatch_algorithms.portfolios.distance import distance_matrix, prepare
 

@@ -14,25 +14,25 @@ import numpy as np
 from kafka import TopicPartition
 
 from benchmarks.figure import Figure
+from harness.broker import Broker
+from harness.messages import START
+from harness.topics import unique_topics
 from ringwatch.bars import DAY, format_short
 from ringwatch.engine.engine import Engine
+from ringwatch.feeds.returns.batch import ReturnBatch
 from ringwatch.kafka_client import create_topics, open_consumer, open_producer
-from ringwatch.records import ReturnBatch
+from ringwatch.service.ingest_loop import IngestLoop
 from ringwatch.service.metrics import Metrics
-from ringwatch.service.pump import Pump
-from ringwatch.service.vitals import Vitals
+from ringwatch.service.status import DaemonStatus
 from ringwatch.settings.kafka import KafkaSettings
 from ringwatch.settings.returns import ReturnsSettings
 from ringwatch.settings.root import Settings
 from ringwatch.sources.kafka.publishing import Publisher, home
 from ringwatch.sources.kafka.source import KafkaSource
 from ringwatch.store.database import Database
-from ringwatch.store.journal import Journal
+from ringwatch.store.state_store import StateStore
 from ringwatch_algorithms.pool import ThreadPool
-from tests.support.broker import Broker
-from tests.support.messages import START
 from tests.support.timeline import Script
-from tests.support.topics import unique_topics
 
 # Accounts and bars. Enough bars that the first, in which every account is new, is a small part.
 ONE_VALUE_MARKET = 3000, 200
@@ -80,16 +80,16 @@ def ingest(kafka: KafkaSettings, count: int, clock: Clock) -> float:
     with (
         tempfile.TemporaryDirectory() as folder,
         Database(Path(folder), exclusive=True) as database,
-        closing(Journal(database)) as journal,
+        closing(StateStore(database)) as store,
     ):
-        engine = Engine(settings, ThreadPool(1), journal, lambda *_: Script())
-        vitals = Vitals(settings)
+        engine = Engine(settings, ThreadPool(1), store, lambda *_: Script())
+        daemon = DaemonStatus(settings)
         began = clock()
         with closing(KafkaSource(settings, {}, {}, engine.admit, until_idle=True)) as source:
-            pump = Pump(engine, source, vitals, Metrics(vitals), Event())
+            ingest = IngestLoop(engine, source, daemon, Metrics(daemon), Event())
             while engine.tally["returns", "applied"] < count:
-                pump.turn()
-            pump.commit()
+                ingest.turn()
+            ingest.commit()
             return clock() - began
 
 

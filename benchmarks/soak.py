@@ -14,7 +14,10 @@ from typing import NamedTuple
 
 from benchmarks.figure import Figure
 from ringwatch.bars import DAY
-from ringwatch.records import BarClosed, HoldingsBatch, Reference, ReturnBatch, Step
+from ringwatch.feeds.holdings.batch import HoldingsBatch
+from ringwatch.feeds.returns.batch import ReturnBatch
+from ringwatch.feeds.steps import BarClosed, Step
+from ringwatch.reference import Reference
 from ringwatch.service.daemon import Daemon, Plan
 from ringwatch.service.logs import configure_logging
 from ringwatch.service.supervisor import Supervisor

@@ -7,8 +7,8 @@ from contextlib import suppress
 import pytest
 
 from docs.write_settings import PAGE, page
+from harness.daemon import RINGWATCH
 from ringwatch.errors import UserError
-from tests.support.daemon import RINGWATCH
 
 
 def test_replay_reports_both_rings_and_counts_what_it_held_back(ringwatch, market):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.dask_cluster import DaskCluster
+from harness.dask_cluster import DaskCluster
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,8 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from harness import dask_cluster
+from harness.dask_cluster import DaskCluster
 from ringwatch.dask_pool import DaskPool
 from ringwatch.errors import UserError
 from ringwatch_algorithms.alc.bootstrap import bootstrap
@@ -15,8 +17,6 @@ from ringwatch_algorithms.alc.partners import strongest_partners
 from ringwatch_algorithms.alc.scores import unit_rows
 from ringwatch_algorithms.markets import one_factor_market
 from ringwatch_algorithms.pool import ThreadPool
-from tests.support import dask_cluster
-from tests.support.dask_cluster import DaskCluster
 
 
 @pytest.fixture

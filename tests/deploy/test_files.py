@@ -8,8 +8,8 @@ from pathlib import Path
 import kubernetes_validate
 import yaml
 
+from harness.daemon import RINGWATCH
 from ringwatch.settings.root import load_settings
-from tests.support.daemon import RINGWATCH
 from tests.support.programs import program
 
 ROOT = Path(__file__).parents[2]

@@ -10,7 +10,7 @@ import httpx
 import pytest
 import yaml
 
-from tests.support.daemon import Daemon, wait_for
+from harness.daemon import Daemon, wait_for
 from tests.support.programs import program
 from tests.support.receivers import dead_end
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array, vstack
 
-from benchmarks.holdings_markets import (
+from harness.holdings_markets import (
     START,
     account,
     instrument,
@@ -23,9 +23,9 @@ from ringwatch.detectors.holdings.detector import HoldingsDetector
 from ringwatch.detectors.holdings.market import Market
 from ringwatch.detectors.holdings.null import rarity
 from ringwatch.detectors.holdings.significance import score_groups
-from ringwatch.records import Instrument, Reference
+from ringwatch.feeds.snapshot import LeftOut
+from ringwatch.reference import Instrument, Reference
 from ringwatch.settings.holdings import HoldingsSettings
-from ringwatch.state.snapshots import LeftOut
 from ringwatch_algorithms.pool import ThreadPool
 
 SECTORS = sectors()

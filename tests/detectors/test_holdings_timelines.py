@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from benchmarks.holdings_markets import START, plant_ring, unrelated, updates_of
+from harness.holdings_markets import START, plant_ring, unrelated, updates_of
 from ringwatch.bars import DAY
 from ringwatch.engine.engine import Engine
-from ringwatch.records import BarClosed, HoldingsBatch
+from ringwatch.feeds.holdings.batch import HoldingsBatch
+from ringwatch.feeds.steps import BarClosed
 from ringwatch.settings.root import Settings
 from ringwatch_algorithms.pool import ThreadPool
 

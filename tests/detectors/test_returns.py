@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from benchmarks.returns_markets import Ring, account, market, snapshot
+from harness.returns_markets import Ring, account, market, snapshot
 from ringwatch.detectors.detection import Context
 from ringwatch.detectors.returns.detector import ReturnsDetector
+from ringwatch.feeds.snapshot import LeftOut
 from ringwatch.settings.returns import ReturnsSettings
-from ringwatch.state.snapshots import LeftOut
 from ringwatch_algorithms.pool import ThreadPool
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.returns_markets import Ring, account, market, replay
+from harness.returns_markets import Ring, account, market, replay
 
 
 def story(rings, bars, seed=0, accounts=60):

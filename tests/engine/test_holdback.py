@@ -3,7 +3,7 @@
 import json
 
 from ringwatch.bars import DAY
-from ringwatch.records import Account, Reference
+from ringwatch.reference import Account, Reference
 from tests.support.timeline import EVERYONE, FIRST_DAY, Timeline, finding
 
 

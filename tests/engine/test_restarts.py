@@ -6,10 +6,10 @@ import pytest
 
 from ringwatch.engine.engine import Engine
 from ringwatch.errors import UserError
-from ringwatch.records import Position, Progress, Rejected
+from ringwatch.feeds.steps import PartitionOffset, Progress, Rejected
 from ringwatch.settings.root import Settings
 from ringwatch.store.database import FILE_NAME, Database
-from ringwatch.store.journal import Journal
+from ringwatch.store.state_store import StateStore
 from ringwatch_algorithms.pool import ThreadPool
 from tests.support.timeline import EVERYONE, Timeline, finding, returns
 
@@ -56,7 +56,7 @@ def test_kills_during_and_between_runs_change_no_alert(tmp_path, seed):
 
 
 def test_offsets_data_and_rejects_are_committed_together(watch):
-    position = {("topic", 0): Position(8, "id", 1, 2)}
+    position = {("topic", 0): PartitionOffset(8, "id", 1, 2)}
     rejected = Rejected("returns", "topic", 0, 7, "not JSON", None, b"\xff")
     for committed in False, True:
         for step in returns(5, {"new": 0.1}), rejected, Progress(position):
@@ -77,7 +77,7 @@ def test_a_second_process_is_refused(watch):
 
 def test_another_bar_length_is_refused(watch):
     with pytest.raises(UserError, match='built with bar = "1d" and no timezone'):
-        Engine(Settings(bar="1h"), ThreadPool(1), watch.journal)
+        Engine(Settings(bar="1h"), ThreadPool(1), watch.store)
 
 
 def flip_a_stored_bit(path):
@@ -105,7 +105,7 @@ def test_damaged_state_is_loud_and_gives_the_way_out(watch, damage):
         pytest.raises(UserError, match=r"is damaged .* restore a backup"),
         Database(watch.folder, exclusive=True) as database,
     ):
-        Engine(Settings(), ThreadPool(1), Journal(database))
+        Engine(Settings(), ThreadPool(1), StateStore(database))
 
 
 def test_state_from_a_later_version_is_refused(watch):

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ringwatch.bars import DAY
-from ringwatch.records import BarClosed
-from ringwatch.state.holdings_book import HoldingsBook
-from ringwatch.state.snapshots import LeftOut
+from ringwatch.feeds.holdings.book import HoldingsBook
+from ringwatch.feeds.snapshot import LeftOut
+from ringwatch.feeds.steps import BarClosed
 from tests.support.timeline import FIRST_DAY, Timeline, holdings, returns
 
 ACCOUNTS = st.sampled_from(["a", "b", "007", "7", "中"])

@@ -1,7 +1,7 @@
 """Each type of alert. Joining and leaving take two runs here, and dissolving takes three."""
 
-from ringwatch.records import BarClosed
-from ringwatch.state.snapshots import LeftOut
+from ringwatch.feeds.snapshot import LeftOut
+from ringwatch.feeds.steps import BarClosed
 from tests.support.timeline import EVERYONE, finding, holdings, told
 
 

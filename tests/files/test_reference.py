@@ -3,7 +3,7 @@
 import pytest
 
 from ringwatch.errors import UserError
-from ringwatch.records import Account, Instrument, Reference
+from ringwatch.reference import Account, Instrument, Reference
 from ringwatch.settings.root import Settings
 from ringwatch.sources.files.reference import read_reference
 from tests.support.files import write, write_workbook

@@ -4,6 +4,8 @@ import threading
 
 import pytest
 
+from harness.broker import PASSWORD, USER, free_ports
+from harness.topics import read_topic, send
 from ringwatch.errors import UserError
 from ringwatch.kafka_client import (
     Unreachable,
@@ -16,8 +18,6 @@ from ringwatch.kafka_client import (
 from ringwatch.settings.kafka import KafkaSettings
 from ringwatch.settings.root import load_settings
 from ringwatch.sources.kafka.source import KafkaSource
-from tests.support.broker import PASSWORD, USER, free_ports
-from tests.support.topics import read_topic, send
 
 pytestmark = pytest.mark.xdist_group("kafka")
 

@@ -5,11 +5,11 @@ import json
 
 import pytest
 
+from harness.broker import PASSWORD, USER, free_ports
+from harness.daemon import Daemon
+from harness.messages import START, date
+from harness.topics import environment, read_topic, send
 from ringwatch.sources.demo_market import CALM_BARS, DemoMarket
-from tests.support.broker import PASSWORD, USER, free_ports
-from tests.support.daemon import Daemon
-from tests.support.messages import START, date
-from tests.support.topics import environment, read_topic, send
 
 pytestmark = pytest.mark.xdist_group("kafka")
 

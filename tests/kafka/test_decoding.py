@@ -5,15 +5,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.messages import START, date, flatten, many, one, outline, portfolio
+from harness.topics import encode
 from ringwatch.bars import DAY, Bars, Stamp
+from ringwatch.feeds.holdings.batch import HoldingsUpdate
+from ringwatch.feeds.steps import Rejected
 from ringwatch.limits import MAX_MESSAGE_BYTES, MAX_POSITIONS
-from ringwatch.records import HoldingsUpdate, Rejected
 from ringwatch.sources.kafka.gate import Gate
 from ringwatch.sources.kafka.holdings import HoldingsDecoder
 from ringwatch.sources.kafka.publishing import write_time
 from ringwatch.sources.kafka.returns import ReturnsDecoder
-from tests.support.messages import START, date, flatten, many, one, outline, portfolio
-from tests.support.topics import encode
 
 NOW = START + 1000 * DAY
 DAILY = Bars()

@@ -3,16 +3,16 @@ import random
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness.messages import START, flatten, many, one, outline, portfolio
+from harness.topics import encode
 from ringwatch.bars import DAY, Bars
-from ringwatch.records import BarClosed, Progress, Rejected
+from ringwatch.feeds.steps import BarClosed, Progress, Rejected
 from ringwatch.sources.kafka.gate import Gate
 from ringwatch.sources.kafka.holdings import HoldingsDecoder
 from ringwatch.sources.kafka.joining import join_returns
 from ringwatch.sources.kafka.lane import Lane
 from ringwatch.sources.kafka.pacing import Pacer, Patience
 from ringwatch.sources.kafka.returns import ReturnsDecoder
-from tests.support.messages import START, flatten, many, one, outline, portfolio
-from tests.support.topics import encode
 
 QUIET, INCOMPLETE = 5, 60
 TODAY = 2000

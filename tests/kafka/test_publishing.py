@@ -3,13 +3,14 @@ import json
 import numpy as np
 import pytest
 
+from harness.messages import START, date
+from harness.topics import read_topic
 from ringwatch.errors import UserError
+from ringwatch.feeds.holdings.batch import HoldingsBatch, HoldingsUpdate
+from ringwatch.feeds.returns.batch import ReturnBatch
 from ringwatch.kafka_client import create_topics, open_admin, open_producer
-from ringwatch.records import HoldingsBatch, HoldingsUpdate, ReturnBatch
 from ringwatch.settings.root import Settings
 from ringwatch.sources.kafka.publishing import Publisher
-from tests.support.messages import START, date
-from tests.support.topics import read_topic
 
 pytestmark = pytest.mark.xdist_group("kafka")
 

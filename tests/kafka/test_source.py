@@ -7,15 +7,15 @@ from kafka import TopicPartition
 from kafka.errors import RetriableError
 from structlog.testing import capture_logs
 
+from harness.daemon import wait_for
+from harness.messages import flatten, many, one, outline, portfolio
+from harness.topics import encode, send
 from ringwatch.errors import UserError
+from ringwatch.feeds.steps import BarClosed, Progress
 from ringwatch.kafka_client import create_topics, describe_topics, open_admin, open_producer
-from ringwatch.records import BarClosed, Progress
 from ringwatch.settings.root import Settings
 from ringwatch.sources.kafka import reader
 from ringwatch.sources.kafka.source import KafkaSource
-from tests.support.daemon import wait_for
-from tests.support.messages import flatten, many, one, outline, portfolio
-from tests.support.topics import encode, send
 
 pytestmark = pytest.mark.xdist_group("kafka")
 QUICK = {"quiet": timedelta(seconds=0.2), "connect_timeout": timedelta(seconds=1)}

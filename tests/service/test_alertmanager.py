@@ -2,14 +2,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.daemon import wait_for
 from ringwatch.bars import DAY
 from ringwatch.settings.root import Settings
 from ringwatch.sinks.alertmanager import AlertmanagerSink
-from ringwatch.sinks.pages import Pages
+from ringwatch.sinks.firing_alerts import FiringAlerts
 from ringwatch.sinks.sink import DeliveryFailed, wall_clock
 from ringwatch.store.delivery import Heading
 from ringwatch.tracking.alerts import SEVERITIES
-from tests.support.daemon import wait_for
 from tests.support.outbox import drain, store_alert
 from tests.support.receivers import Alertmanager
 
@@ -140,7 +140,7 @@ changes = st.tuples(
 
 @given(st.lists(changes, max_size=30))
 def test_each_live_group_fires_once_at_its_highest_severity(history):
-    pages, expected = Pages("info", {"returns": DAY}), {}
+    pages, expected = FiringAlerts("info", {"returns": DAY}), {}
     for seq, (kind, group, severity, deliver) in enumerate(history, 1):
         name = f"ringwatch.group.{kind}"
         pages.read(Heading(seq, name, "returns", group, seq, severity, deliver, seq, None))

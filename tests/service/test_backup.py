@@ -4,16 +4,16 @@ from threading import Event, Thread
 
 import pytest
 
+from harness.daemon import Daemon
 from ringwatch.bars import DAY
 from ringwatch.errors import UserError
 from ringwatch.service.backups import back_up_if_due
 from ringwatch.service.conditions import take_readings
-from ringwatch.service.vitals import Vitals
+from ringwatch.service.status import DaemonStatus
 from ringwatch.settings.root import Settings
 from ringwatch.store.backup import back_up
 from ringwatch.store.database import FILE_NAME, Database
 from ringwatch.store.delivery import Outbox
-from tests.support.daemon import Daemon
 from tests.support.outbox import store_alert, stored_events
 
 NOW = 20_000 * DAY
@@ -68,12 +68,12 @@ def test_a_backup_that_runs_out_of_room_says_so_and_leaves_nothing(database, tmp
 
 def test_scheduled_backups_keep_the_newest_and_report_failure(database, tmp_path):
     folder = tmp_path / "backups"
-    vitals = Vitals(Settings(backup={"folder": folder, "keep": 2}))
+    daemon = DaemonStatus(Settings(backup={"folder": folder, "keep": 2}))
 
     def problem_after(days):
         now = NOW + round(days * DAY)
-        back_up_if_due(database, folder, vitals, now)
-        return next(r for r in take_readings(vitals, now) if r.about == "backup").problem
+        back_up_if_due(database, folder, daemon, now)
+        return next(r for r in take_readings(daemon, now) if r.about == "backup").problem
 
     folder.write_text("in the way")
     assert "Not a directory" in problem_after(0)

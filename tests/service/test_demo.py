@@ -6,16 +6,17 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
+from harness.daemon import Daemon, metric_total, read_metrics
 from ringwatch.bars import DAY, Bars
 from ringwatch.errors import UserError
-from ringwatch.records import BarClosed, Progress, ReturnBatch
+from ringwatch.feeds.returns.batch import ReturnBatch
+from ringwatch.feeds.steps import BarClosed, Progress
 from ringwatch.service.demonstration import write_reference
 from ringwatch.settings.root import Settings
 from ringwatch.sources.demo import PARTITION, DemoSource
 from ringwatch.sources.demo_market import CALM_BARS, STORY_BARS, DemoMarket
 from ringwatch.sources.files.reference import read_reference
 from ringwatch.tracking.groups import Kind
-from tests.support.daemon import Daemon, metric_total, read_metrics
 from tests.support.outbox import stored_events
 from tests.support.programs import program
 

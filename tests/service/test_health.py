@@ -1,4 +1,4 @@
-"""Timelines of the pump and the health watch, on the real engine with a scripted source."""
+"""Timelines of the ingest and the health watch, on the real engine with a scripted source."""
 
 import time
 from contextlib import ExitStack, closing
@@ -8,32 +8,26 @@ import numpy as np
 import pytest
 from prometheus_client import generate_latest
 
+from harness.daemon import metric_total, read_metrics, wait_for
 from ringwatch.bars import DAY
 from ringwatch.detectors.detection import Detection
 from ringwatch.engine.engine import Engine
-from ringwatch.records import (
-    BarClosed,
-    HoldingsBatch,
-    HoldingsUpdate,
-    Position,
-    Progress,
-    Rejected,
-    ReturnBatch,
-)
-from ringwatch.service.courier import Courier, delivering
+from ringwatch.feeds.holdings.batch import HoldingsBatch, HoldingsUpdate
+from ringwatch.feeds.returns.batch import ReturnBatch
+from ringwatch.feeds.snapshot import LeftOut
+from ringwatch.feeds.steps import BarClosed, PartitionOffset, Progress, Rejected
 from ringwatch.service.health import HealthWatch
+from ringwatch.service.ingest_loop import IngestLoop
 from ringwatch.service.metrics import Metrics
-from ringwatch.service.pump import Pump
-from ringwatch.service.vitals import Vitals
+from ringwatch.service.sink_worker import SinkWorker, delivering
+from ringwatch.service.status import DaemonStatus
 from ringwatch.settings.root import Settings
 from ringwatch.sinks.local import LocalSink
 from ringwatch.sinks.sink import wall_clock
 from ringwatch.sources.source import SourceStatus
-from ringwatch.state.snapshots import LeftOut
 from ringwatch.store.health_log import HealthLog
-from ringwatch.store.journal import Journal
+from ringwatch.store.state_store import StateStore
 from ringwatch_algorithms.pool import ThreadPool
-from tests.support.daemon import metric_total, read_metrics, wait_for
 from tests.support.outbox import store_alert, stored_events
 
 MINUTE = 60_000
@@ -43,7 +37,7 @@ FIRST_DAY = 20_000
 def returns(day, accounts=40):
     bar, names = (FIRST_DAY + day) * DAY, [f"a{number}" for number in range(accounts)]
     batch = ReturnBatch(bar, names, np.arange(accounts), np.full(accounts, bar), np.ones(accounts))
-    progress = Progress({("topic", 0): Position(day + 1, "", bar, bar)})
+    progress = Progress({("topic", 0): PartitionOffset(day + 1, "", bar, bar)})
     return [batch, progress, BarClosed("returns", bar)]
 
 
@@ -59,13 +53,13 @@ class Bench:
     def restart(self):
         self._stack.close()
         keep, settings = self._stack.enter_context, Settings(state=self.database.folder)
-        journal = keep(closing(Journal(self.database)))
-        self.engine = Engine(settings, ThreadPool(1), journal, lambda *_: self)
-        self.vitals, self.stopping = Vitals(settings, self.engine, self), Event()
-        self.metrics = Metrics(self.vitals)
+        store = keep(closing(StateStore(self.database)))
+        self.engine = Engine(settings, ThreadPool(1), store, lambda *_: self)
+        self.daemon, self.stopping = DaemonStatus(settings, self.engine, self), Event()
+        self.metrics = Metrics(self.daemon)
         health_log = keep(closing(HealthLog(self.database)))
-        self.health = HealthWatch(health_log, self.vitals, self.metrics, wall_clock())
-        self.pump = Pump(self.engine, self, self.vitals, self.metrics, self.stopping)
+        self.health = HealthWatch(health_log, self.daemon, self.metrics, wall_clock())
+        self.ingest = IngestLoop(self.engine, self, self.daemon, self.metrics, self.stopping)
 
     def poll(self):
         steps, self.steps = self.steps, []
@@ -84,7 +78,7 @@ class Bench:
 
     def feed(self, *polls):
         for self.steps in polls:
-            self.pump.turn()
+            self.ingest.turn()
 
     def news(self, after=0):
         """The health alerts that a check this much later raises."""
@@ -214,9 +208,9 @@ def test_a_run_that_never_ends_is_noticed_while_it_lasts(bench):
 def test_a_failing_sink_is_raised_and_recovers_when_it_is_removed(bench, outbox):
     bench.feed(returns(0))
     sinks = [LocalSink("broken", outbox, "", lambda *_: fail()), LocalSink("log", outbox, "", max)]
-    bench.vitals.couriers = broken, _ = [Courier(sink, 30) for sink in sinks]
+    bench.daemon.sink_workers = broken, _ = [SinkWorker(sink, 30) for sink in sinks]
     store_alert(bench.database)
-    with delivering(bench.vitals.couriers):
+    with delivering(bench.daemon.sink_workers):
         wait_for(lambda: broken.failures and sinks[1].delivered)
     assert bench.news(2 * MINUTE) == ["sink_failing broken"]
     assert bench.metric("outbox_depth", sink="broken") == 2
@@ -225,7 +219,7 @@ def test_a_failing_sink_is_raised_and_recovers_when_it_is_removed(bench, outbox)
 
 
 def test_small_polls_share_a_commit(bench, monkeypatch):
-    monkeypatch.setattr("ringwatch.service.pump._COMMIT_SECONDS", 3600)
+    monkeypatch.setattr("ringwatch.service.ingest._COMMIT_SECONDS", 3600)
     bench.source_status = SourceStatus()
     bench.feed(*(returns(0)[:2] for _ in range(50)))
     assert (bench.commits, bench.engine.positions) == (0, {})
@@ -236,6 +230,6 @@ def test_small_polls_share_a_commit(bench, monkeypatch):
 def test_stopping_inside_a_poll_commits_only_what_was_applied(bench):
     bench.on_run = bench.stopping.set
     bench.feed(returns(0) + returns(1))
-    bench.pump.commit()
+    bench.ingest.commit()
     bench.restart()
     assert (bench.commits, bench.engine.positions["topic", 0].offset) == (0, 1)

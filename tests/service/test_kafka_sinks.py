@@ -2,24 +2,24 @@ from contextlib import closing
 
 import pytest
 
+from harness.topics import read_topic
+from ringwatch.feeds.steps import Rejected
 from ringwatch.kafka_client import open_admin
 from ringwatch.limits import MAX_MESSAGE_BYTES
-from ringwatch.records import Rejected
 from ringwatch.settings.kafka import KafkaSettings
 from ringwatch.sinks.kafka import KafkaAlertSink, KafkaRejectSink
 from ringwatch.sinks.sink import DeliveryFailed
-from ringwatch.store.journal import Journal
+from ringwatch.store.state_store import StateStore
 from tests.support.outbox import drain, store_alert
 from tests.support.receivers import dead_end
-from tests.support.topics import read_topic
 
 pytestmark = pytest.mark.xdist_group("kafka")
 
 
 def deliver_rejects(kafka, database, outbox, records):
     rejects = [Rejected("returns", "in", 2, n, "坏", *record) for n, record in enumerate(records)]
-    with closing(Journal(database)) as journal, journal.transaction():
-        journal.save_rejects(rejects)
+    with closing(StateStore(database)) as store, store.transaction():
+        store.save_rejects(rejects)
     with closing(KafkaRejectSink(kafka, outbox)) as sink:
         assert sink.backlog().depth == len(records)
         drain(sink)

@@ -8,7 +8,7 @@ from textwrap import dedent
 
 import pytest
 
-from tests.support.daemon import Daemon
+from harness.daemon import Daemon
 
 PRELUDE = """
 import logging, os, signal, threading, time

@@ -7,19 +7,19 @@ import signal
 
 import pytest
 
+from harness.daemon import Daemon, wait_for
+from harness.topics import environment, read_topic, send
 from ringwatch.bars import DAY
+from ringwatch.feeds.holdings.batch import HoldingsBatch
 from ringwatch.kafka_client import create_topics, describe_topics, open_admin
-from ringwatch.records import HoldingsBatch
 from ringwatch.settings.root import Settings
 from ringwatch.sinks.sink import wall_clock
 from ringwatch.sources.demo_market import CALM_BARS, REPORT_EVERY, DemoMarket
 from ringwatch.sources.kafka.publishing import Publisher
 from ringwatch.store.backup import back_up
 from ringwatch.store.database import Database
-from tests.support.daemon import Daemon, wait_for
 from tests.support.outbox import stored_events
 from tests.support.receivers import Alertmanager, Receiver, dead_end
-from tests.support.topics import environment, read_topic, send
 
 pytestmark = pytest.mark.xdist_group("kafka")
 SECRET = "whsec_" + base64.b64encode(b"hunter2-" * 4).decode()

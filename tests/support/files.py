@@ -7,7 +7,7 @@ import xlsxwriter
 
 from ringwatch.bars import format_short
 from ringwatch.errors import UserError
-from ringwatch.records import ReturnBatch
+from ringwatch.feeds.returns.batch import ReturnBatch
 from ringwatch.settings.root import Settings
 from ringwatch.sources.files.history import read_history
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.support.broker import Broker, missing_programs
-from tests.support.topics import unique_topics
+from harness.broker import Broker, missing_programs
+from harness.topics import unique_topics
 
 
 @pytest.fixture(scope="session")

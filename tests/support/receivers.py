@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import httpx
 
-from tests.support.daemon import wait_for
+from harness.daemon import wait_for
 from tests.support.programs import program
 
 

@@ -6,7 +6,8 @@ from contextlib import closing
 from pathlib import Path
 
 from ringwatch.bars import DAY
-from ringwatch.records import Account, Instrument, Position, Progress, Reference, Rejected
+from ringwatch.feeds.steps import PartitionOffset, Progress, Rejected
+from ringwatch.reference import Account, Instrument, Reference
 from ringwatch.store.database import FILE_NAME, MIGRATIONS, transaction
 from ringwatch.store.review import Signature, add_known_set, review_through
 from tests.support.timeline import FIRST_DAY, Timeline, holdings, returns
@@ -16,7 +17,7 @@ LAST_DAY = 4
 REFERENCE = Reference(
     {"a": Account("基金 A", "North", True)}, {"X": Instrument("Stock X", "Energy")}
 )
-POSITIONS = {("ringwatch.returns", 0): Position(8, "topic id", FIRST_DAY, FIRST_DAY, 26, 26)}
+POSITIONS = {("ringwatch.returns", 0): PartitionOffset(8, "topic id", FIRST_DAY, FIRST_DAY, 26, 26)}
 
 
 def write_history(folder):

@@ -8,10 +8,12 @@ import numpy as np
 from ringwatch.bars import DAY
 from ringwatch.detectors.detection import Detection, Evidence, Finding, Standing
 from ringwatch.engine.engine import Engine
-from ringwatch.records import BarClosed, HoldingsBatch, HoldingsUpdate, ReturnBatch
+from ringwatch.feeds.holdings.batch import HoldingsBatch, HoldingsUpdate
+from ringwatch.feeds.returns.batch import ReturnBatch
+from ringwatch.feeds.steps import BarClosed
 from ringwatch.settings.root import Settings
 from ringwatch.store.database import Database
-from ringwatch.store.journal import Journal
+from ringwatch.store.state_store import StateStore
 from ringwatch_algorithms.pool import ThreadPool
 
 FIRST_DAY = 18_267 * DAY  # Monday 2020-01-06
@@ -76,12 +78,12 @@ class Timeline:
         if self.feed == "holdings":
             settings = Settings(returns=PATIENCE, holdings=self.settings)
         self.database = Database(self.folder, exclusive=True)
-        self.journal = Journal(self.database)
-        self.engine = Engine(settings, ThreadPool(1), self.journal, lambda *_: self.script)
+        self.store = StateStore(self.database)
+        self.engine = Engine(settings, ThreadPool(1), self.store, lambda *_: self.script)
         return self._told(self.engine.run_owed(self.feed))
 
     def close(self):
-        self.journal.close()
+        self.store.close()
         self.database.close()
 
     def sees(self, *findings, reporting=EVERYONE, after=1, feed=None):

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from starlette.responses import HTMLResponse
 
+from harness.daemon import RINGWATCH, Daemon
 from ringwatch.settings.http import HttpSettings
 from ringwatch.web.server import HttpServer
 from tests.support.console import (
@@ -17,7 +18,6 @@ from tests.support.console import (
     make_exhibit,
     store,
 )
-from tests.support.daemon import RINGWATCH, Daemon
 
 pytestmark = pytest.mark.xdist_group("browser")
 QUIET = ("gpu", "quic", "background-networking", "component-update", "sync")

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ringwatch.records import Instrument
+from ringwatch.reference import Instrument
 from ringwatch.web.charts.heat_map import map_correlations
 from ringwatch.web.charts.holdings_table import tabulate_holdings
 from ringwatch.web.charts.returns_chart import ReturnsChart, chart_returns

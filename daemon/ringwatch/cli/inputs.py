@@ -13,7 +13,7 @@ import typer
 from ringwatch.errors import UserError
 
 if TYPE_CHECKING:
-    from ringwatch.records import Reference
+    from ringwatch.reference import Reference
     from ringwatch.settings.root import Settings
     from ringwatch.sources.files.history import History
 

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from ringwatch.cli.terminal import note
-from ringwatch.records import Account, Reference
+from ringwatch.reference import Account, Reference
 from ringwatch.sinks.local import why_held
 
 _STYLES = {"info": "bold cyan", "warning": "bold yellow", "critical": "bold red"}

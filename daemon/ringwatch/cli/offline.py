@@ -5,9 +5,9 @@ from ringwatch.cli.inputs import Inputs
 from ringwatch.cli.terminal import note, working
 from ringwatch.engine.engine import Engine, Run
 from ringwatch.errors import UserError
-from ringwatch.records import FEEDS
+from ringwatch.feeds.snapshot import LeftOut
+from ringwatch.feeds.steps import FEEDS
 from ringwatch.settings.root import Settings
-from ringwatch.state.snapshots import LeftOut
 from ringwatch.tracking.alerts import Alert
 
 

@@ -33,10 +33,11 @@ def replay(
     from ringwatch.cli.offline import alerts_of, note_idle_detectors
     from ringwatch.engine.assembly import open_pool
     from ringwatch.engine.engine import Engine
-    from ringwatch.records import FEEDS, BarClosed, ReturnBatch
+    from ringwatch.feeds.returns.batch import ReturnBatch
+    from ringwatch.feeds.steps import FEEDS, BarClosed
     from ringwatch.settings.root import load_settings
     from ringwatch.store.database import Database
-    from ringwatch.store.journal import Journal
+    from ringwatch.store.state_store import StateStore
 
     settings = load_settings(
         config, inputs.flags | {"accounts": accounts, "instruments": instruments}
@@ -44,12 +45,12 @@ def replay(
     history, reference = inputs.read(settings), inputs.reference(settings)
     counts: Counter[str] = Counter()
     with ExitStack() as stack:
-        journal = None
+        store = None
         # Only the flag counts: a config file shared with the daemon names the daemon's own folder.
         if state:
             database = stack.enter_context(Database(state, exclusive=True))
-            journal = stack.enter_context(closing(Journal(database, deliver=False)))
-        engine = Engine(settings, stack.enter_context(open_pool(settings)), journal)
+            store = stack.enter_context(closing(StateStore(database, deliver=False)))
+        engine = Engine(settings, stack.enter_context(open_pool(settings)), store)
         engine.use_reference(reference)
         for feed in FEEDS:
             if (closed := engine.status(feed).closed) is not None:

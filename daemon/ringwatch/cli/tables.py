@@ -8,7 +8,7 @@ from typing import Any
 from rich.cells import cell_len
 
 from ringwatch.cli.terminal import printable
-from ringwatch.records import Account, Reference
+from ringwatch.reference import Account, Reference
 from ringwatch.tracking.alerts import Alert
 
 _MOST_MEMBERS = 30

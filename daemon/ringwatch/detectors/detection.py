@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from numpy.typing import NDArray
 
-from ringwatch.records import Reference
-from ringwatch.state.snapshots import LeftOut
+from ringwatch.feeds.snapshot import LeftOut
+from ringwatch.reference import Reference
 
 Snapshot = TypeVar("Snapshot", contravariant=True)
 Members = tuple[str, ...]  # sorted

@@ -1,7 +1,7 @@
 """The limit on how many accounts a feed may have."""
 
-from ringwatch.state.holdings_book import HoldingsBook
-from ringwatch.state.returns_window import ReturnsWindow
+from ringwatch.feeds.holdings.book import HoldingsBook
+from ringwatch.feeds.returns.window import ReturnsWindow
 
 
 class Admission:

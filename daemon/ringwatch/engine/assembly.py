@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from ringwatch.detectors.detection import Detector
-from ringwatch.records import Feed
+from ringwatch.feeds.steps import Feed
 from ringwatch.settings.root import Settings
 from ringwatch_algorithms.pool import Pool, ThreadPool
 

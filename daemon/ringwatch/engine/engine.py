@@ -14,22 +14,14 @@ from ringwatch.engine.assembly import make_detector
 from ringwatch.engine.exhibits import exhibit
 from ringwatch.engine.explanation import explain
 from ringwatch.engine.watch import Watch, WatchStatus
-from ringwatch.records import (
-    FEEDS,
-    BarClosed,
-    Feed,
-    HoldingsBatch,
-    Position,
-    Progress,
-    Reference,
-    Rejected,
-    ReturnBatch,
-    Step,
-)
+from ringwatch.feeds.holdings.batch import HoldingsBatch
+from ringwatch.feeds.holdings.book import HoldingsBook
+from ringwatch.feeds.returns.batch import ReturnBatch
+from ringwatch.feeds.returns.window import ReturnsWindow
+from ringwatch.feeds.steps import FEEDS, BarClosed, Feed, PartitionOffset, Progress, Rejected, Step
+from ringwatch.reference import Reference
 from ringwatch.settings.root import Settings
-from ringwatch.state.holdings_book import HoldingsBook
-from ringwatch.state.returns_window import ReturnsWindow
-from ringwatch.store.journal import Journal
+from ringwatch.store.state_store import StateStore
 from ringwatch.tracking.alerts import Alert
 from ringwatch.tracking.casebook import Casebook
 from ringwatch_algorithms.pool import Pool
@@ -47,20 +39,20 @@ class Engine:
         self,
         settings: Settings,
         pool: Pool,
-        journal: Journal | None = None,
+        store: StateStore | None = None,
         detectors: Callable[[Feed, Settings, Pool], Detector[Any]] = make_detector,
     ) -> None:
-        """Resume from the journal. Without one, nothing is kept."""
-        self._journal, self._bars = journal, settings.bars
+        """Resume from the store. Without one, nothing is kept."""
+        self._store, self._bars = store, settings.bars
         stale, forget = settings.holdings.stale_days, settings.holdings.forget_days
-        with journal.transaction(write=False) if journal else nullcontext():
-            if journal:
-                journal.check_bars(self._bars)
-            self.positions = journal.load_positions() if journal else {}
-            self.reference = journal.load_reference() if journal else Reference()
-            window = journal.load_window() if journal else ({}, {})
-            book = journal.load_book() if journal else {}
-            casebooks = {f: journal.load_casebook(f) if journal else Casebook() for f in FEEDS}
+        with store.transaction(write=False) if store else nullcontext():
+            if store:
+                store.check_bars(self._bars)
+            self.positions = store.load_positions() if store else {}
+            self.reference = store.load_reference() if store else Reference()
+            window = store.load_window() if store else ({}, {})
+            book = store.load_book() if store else {}
+            casebooks = {f: store.load_casebook(f) if store else Casebook() for f in FEEDS}
         self._window = ReturnsWindow(settings.returns.history, *window)
         self._book = HoldingsBook(round(stale * DAY), round(forget * DAY), book)
         self._watches = {
@@ -78,7 +70,7 @@ class Engine:
             feed: Admission(watch.data, getattr(settings, feed).max_accounts)
             for feed, watch in self._watches.items()
         }
-        self._moved: dict[tuple[str, int], Position] = {}
+        self._moved: dict[tuple[str, int], PartitionOffset] = {}
         self._rejects: list[Rejected] = []
         # Values and portfolio updates, by feed and by outcome: applied, late, outdated or rejected.
         self.tally: Counter[tuple[Feed, str]] = Counter()
@@ -90,9 +82,9 @@ class Engine:
         return explain(account, self._watches.values(), self.reference)
 
     def use_reference(self, reference: Reference) -> None:
-        if self._journal and reference != self.reference:
-            with self._journal.transaction():
-                self._journal.save_reference(reference)
+        if self._store and reference != self.reference:
+            with self._store.transaction():
+                self._store.save_reference(reference)
         self.reference = reference
 
     def admit(self, feed: Feed, account: str) -> bool:
@@ -135,18 +127,18 @@ class Engine:
 
     def commit(self, alerts: list[Alert] | None = None) -> None:
         """Store the data, offsets, groups, alerts and rejects, all together or not at all."""
-        if journal := self._journal:
+        if store := self._store:
             exhibits = [(a, exhibit(a, self._window, self._book)) for a in alerts or ()]
-            with journal.transaction():
-                journal.save_bars(self._bars)
-                journal.save_window(self._window.take_changes())
-                journal.save_book(self._book.take_changes())
-                journal.save_positions(self._moved)
-                journal.save_rejects(self._rejects)
+            with store.transaction():
+                store.save_bars(self._bars)
+                store.save_window(self._window.take_changes())
+                store.save_book(self._book.take_changes())
+                store.save_positions(self._moved)
+                store.save_rejects(self._rejects)
                 for feed, watch in self._watches.items():
-                    journal.save_casebook(feed, watch.casebook)
+                    store.save_casebook(feed, watch.casebook)
                 for alert, shown in exhibits:
-                    journal.save_alert(alert, shown)
+                    store.save_alert(alert, shown)
         else:
             self._window.forget_changes()
             self._book.forget_changes()
@@ -165,9 +157,9 @@ class Engine:
         watch = self._watches[feed]
         (other,) = (each for each in self._watches.values() if each is not watch)
         known_sets = []
-        if self._journal:
-            with self._journal.transaction(write=False):
-                known_sets = self._journal.load_known_sets(watch.newest or 0)
+        if self._store:
+            with self._store.transaction(write=False):
+                known_sets = self._store.load_known_sets(watch.newest or 0)
         try:
             alerts = watch.run(self.reference, known_sets, other)
         except Exception as error:

@@ -4,8 +4,8 @@ from heapq import nlargest
 from typing import Any
 
 from ringwatch.bars import format_time
-from ringwatch.state.holdings_book import HoldingsBook
-from ringwatch.state.returns_window import ReturnsWindow
+from ringwatch.feeds.holdings.book import HoldingsBook
+from ringwatch.feeds.returns.window import ReturnsWindow
 from ringwatch.tracking.alerts import Alert
 
 _MOST_ACCOUNTS = 20

@@ -6,8 +6,8 @@ from typing import Any
 from ringwatch.bars import format_time
 from ringwatch.detectors.detection import Standing
 from ringwatch.engine.watch import Watch
-from ringwatch.records import Account, Reference
-from ringwatch.state.snapshots import place_of
+from ringwatch.feeds.snapshot import place_of
+from ringwatch.reference import Account, Reference
 from ringwatch.tracking.tracker import live_groups
 
 

@@ -9,7 +9,7 @@ from ringwatch.bars import MILLISECOND
 from ringwatch.engine.engine import Engine
 from ringwatch.settings.root import Settings
 from ringwatch.store.database import Database
-from ringwatch.store.journal import Journal
+from ringwatch.store.state_store import StateStore
 from ringwatch_algorithms.pool import ThreadPool
 
 
@@ -24,10 +24,10 @@ class StateReader:
         return self.engine().explain(account)
 
     def engine(self) -> Engine:
-        """The stored state as of now. Its journal is closed, so it cannot write."""
-        with self._lock, closing(Journal(self._database)) as journal:
-            with journal.transaction(write=False):
-                revision, bars = journal.revision(), journal.stored_bars()
+        """The stored state as of now. Its store is closed, so it cannot write."""
+        with self._lock, closing(StateStore(self._database)) as store:
+            with store.transaction(write=False):
+                revision, bars = store.revision(), store.stored_bars()
             if self._engine is None or revision != self._revision:
                 settings = self._settings
                 if bars:
@@ -35,5 +35,5 @@ class StateReader:
                     stored = {"bar": bars[0] * MILLISECOND, "timezone": zone}
                     settings = settings.model_copy(update=stored)
                 pool = ThreadPool(settings.compute.threads)
-                self._engine, self._revision = Engine(settings, pool, journal), revision
+                self._engine, self._revision = Engine(settings, pool, store), revision
             return self._engine

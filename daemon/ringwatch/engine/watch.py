@@ -8,12 +8,15 @@ from typing import Any
 
 from ringwatch.bars import Bars
 from ringwatch.detectors.detection import Context, Detector
-from ringwatch.records import Feed, Reference
+from ringwatch.feeds.holdings.book import HoldingsBook
+from ringwatch.feeds.holdings.snapshot import HoldingsSnapshot
+from ringwatch.feeds.returns.snapshot import ReturnsSnapshot
+from ringwatch.feeds.returns.window import ReturnsWindow
+from ringwatch.feeds.snapshot import LeftOut
+from ringwatch.feeds.steps import Feed
+from ringwatch.reference import Reference
 from ringwatch.schedule import Schedule
 from ringwatch.settings.detector import DetectorSettings
-from ringwatch.state.holdings_book import HoldingsBook
-from ringwatch.state.returns_window import ReturnsWindow
-from ringwatch.state.snapshots import HoldingsSnapshot, LeftOut, ReturnsSnapshot
 from ringwatch.tracking.alerts import Alert, AlertWriter
 from ringwatch.tracking.attendance import Attendance
 from ringwatch.tracking.casebook import Casebook

@@ -8,7 +8,7 @@ import structlog
 
 from ringwatch.bars import MILLISECOND, to_datetime
 from ringwatch.errors import UserError
-from ringwatch.service.vitals import Milestone, Vitals
+from ringwatch.service.status import DaemonStatus, Milestone
 from ringwatch.store.backup import back_up, sync_folder
 from ringwatch.store.database import Database
 
@@ -17,10 +17,10 @@ _NAME = re.compile(r"ringwatch-\d{8}T\d{6}Z")
 _UNFINISHED = "ringwatch-unfinished"
 
 
-def back_up_if_due(database: Database, folder: Path, vitals: Vitals, now: int) -> None:
+def back_up_if_due(database: Database, folder: Path, daemon: DaemonStatus, now: int) -> None:
     """The interval counts from the last backup, so that restarts neither skip nor add one."""
-    settings = vitals.settings.backup
-    if now - (vitals.when(Milestone.BACKUP) or 0) < settings.every // MILLISECOND:
+    settings = daemon.settings.backup
+    if now - (daemon.when(Milestone.BACKUP) or 0) < settings.every // MILLISECOND:
         return
     unfinished, finished = (
         folder / _UNFINISHED,
@@ -36,9 +36,9 @@ def back_up_if_due(database: Database, folder: Path, vitals: Vitals, now: int) -
         sync_folder(folder)
         _retire(folder, settings.keep, in_use=database.folder)
     except (UserError, OSError) as error:
-        vitals.backup_problem = f"A scheduled backup failed: {error}"
+        daemon.backup_problem = f"A scheduled backup failed: {error}"
         return
-    vitals.milestones[Milestone.BACKUP, ""], vitals.backup_problem = now, None
+    daemon.milestones[Milestone.BACKUP, ""], daemon.backup_problem = now, None
     log.info("backup made", folder=str(finished), bytes=size)
 
 

@@ -1,12 +1,12 @@
-"""The health rules. Each reads the vitals at a given time, and changes nothing."""
+"""The health rules. Each reads the daemon at a given time, and changes nothing."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from ringwatch.bars import MILLISECOND, format_short, format_time
 from ringwatch.engine.watch import WatchStatus
-from ringwatch.records import FEEDS, Feed
-from ringwatch.service.vitals import Milestone, Vitals
+from ringwatch.feeds.steps import FEEDS, Feed
+from ringwatch.service.status import DaemonStatus, Milestone
 from ringwatch.sources.source import SourceStatus
 
 # For each condition, its severity and the words for its end.
@@ -31,62 +31,62 @@ class Reading(NamedTuple):
     patience: int = 0  # how long the problem must last before it counts
 
 
-def take_readings(vitals: Vitals, now: int) -> Iterator[Reading]:
-    source = vitals.source.status() if vitals.source else SourceStatus()
-    statuses = {f: vitals.engine.status(f) for f in FEEDS if vitals.engine}
-    grace = vitals.settings.health.grace // MILLISECOND
+def take_readings(daemon: DaemonStatus, now: int) -> Iterator[Reading]:
+    source = daemon.source.status() if daemon.source else SourceStatus()
+    statuses = {f: daemon.engine.status(f) for f in FEEDS if daemon.engine}
+    grace = daemon.settings.health.grace // MILLISECOND
     # Until the daemon has caught up, what it sees of the feeds may be long over.
-    patience = 0 if vitals.idle else grace
-    in_backlog = not vitals.idle and now - vitals.caught_up_at > grace
-    yield Reading("halted", "daemon", vitals.halt, bool(vitals.halt or vitals.caught_up_at))
+    patience = 0 if daemon.idle else grace
+    in_backlog = not daemon.idle and now - daemon.caught_up_at > grace
+    yield Reading("halted", "daemon", daemon.halt, bool(daemon.halt or daemon.caught_up_at))
     outage = None if source.reachable else f"No records can be read: {source.problem}"
-    yield Reading("broker_unreachable", "source", outage, vitals.source_known, grace)
+    yield Reading("broker_unreachable", "source", outage, daemon.source_known, grace)
     unused = all(status.newest is None for status in statuses.values())
-    yield Reading("no_data", "source", _no_data(vitals, now) if unused else None, patience=patience)
+    yield Reading("no_data", "source", _no_data(daemon, now) if unused else None, patience=patience)
     for feed in FEEDS:
         status = statuses.get(feed, WatchStatus(None, None, None, 0))
-        rejects = _only_rejects(vitals, feed, now) if status.newest is None else None
+        rejects = _only_rejects(daemon, feed, now) if status.newest is None else None
         yield Reading("no_data", feed, None if unused else rejects, patience=patience)
-        yield Reading("feed_stalled", feed, _stall(vitals, feed, now), patience=patience)
+        yield Reading("feed_stalled", feed, _stall(daemon, feed, now), patience=patience)
         wait = _BACKLOG_GRACES * grace if in_backlog else patience
         yield Reading("coverage_collapsed", feed, _collapse(status, feed), patience=wait)
-        failure = _failure(vitals, status, feed, now)
-        known = failure is not None or feed in vitals.has_run
+        failure = _failure(daemon, status, feed, now)
+        known = failure is not None or feed in daemon.has_run
         yield Reading("detector_failing", feed, failure, known, patience=patience)
-    for courier in vitals.couriers:
-        name, since, problem = courier.sink.name, courier.trying_since, None
+    for worker in daemon.sink_workers:
+        name, since, problem = worker.sink.name, worker.trying_since, None
         if since is not None and now - since >= grace:
-            problem = f"Delivery to {name} is failing: {courier.problem or 'it does not answer'}"
+            problem = f"Delivery to {name} is failing: {worker.problem or 'it does not answer'}"
         # An outage is one alert, not three.
         explained = not source.reachable and name in ("kafka", "rejects")
         known = since is None or (problem is not None and not explained)
         yield Reading("sink_failing", name, problem, known)
-    if vitals.settings.backup.folder:
-        last, every = vitals.when(Milestone.BACKUP), vitals.settings.backup.every // MILLISECOND
-        known = vitals.backup_problem is not None or now - (last or 0) < every
-        yield Reading("backup_failing", "backup", vitals.backup_problem, known)
+    if daemon.settings.backup.folder:
+        last, every = daemon.when(Milestone.BACKUP), daemon.settings.backup.every // MILLISECOND
+        known = daemon.backup_problem is not None or now - (last or 0) < every
+        yield Reading("backup_failing", "backup", daemon.backup_problem, known)
 
 
-def _no_data(vitals: Vitals, now: int) -> str | None:
-    since = vitals.when(Milestone.FIRST_START) or now
-    if now - since <= vitals.settings.health.first_data // MILLISECOND:
+def _no_data(daemon: DaemonStatus, now: int) -> str | None:
+    since = daemon.when(Milestone.FIRST_START) or now
+    if now - since <= daemon.settings.health.first_data // MILLISECOND:
         return None
-    topics = " or ".join(vitals.settings.kafka.topics.values())
+    topics = " or ".join(daemon.settings.kafka.topics.values())
     return f"No usable record has arrived on {topics} since the first start, at {_at(since)}."
 
 
-def _only_rejects(vitals: Vitals, feed: Feed, now: int) -> str | None:
-    since = vitals.when(Milestone.FIRST_REJECT, feed) or now
-    if now - since <= vitals.settings.health.first_data // MILLISECOND:
+def _only_rejects(daemon: DaemonStatus, feed: Feed, now: int) -> str | None:
+    since = daemon.when(Milestone.FIRST_REJECT, feed) or now
+    if now - since <= daemon.settings.health.first_data // MILLISECOND:
         return None
     return (
-        f"Every record of {feed} has been rejected: {vitals.settings.kafka.rejects_topic} says why."
+        f"Every record of {feed} has been rejected: {daemon.settings.kafka.rejects_topic} says why."
     )
 
 
-def _stall(vitals: Vitals, feed: Feed, now: int) -> str | None:
-    heard, newest = vitals.when(Milestone.HEARD, feed), vitals.when(Milestone.EVENT, feed)
-    if heard is None or newest is None or now - heard <= vitals.stall_limit(feed):
+def _stall(daemon: DaemonStatus, feed: Feed, now: int) -> str | None:
+    heard, newest = daemon.when(Milestone.HEARD, feed), daemon.when(Milestone.EVENT, feed)
+    if heard is None or newest is None or now - heard <= daemon.stall_limit(feed):
         return None
     return (
         f"No new {feed} have arrived since {_at(heard)}. The newest are for {format_short(newest)}."
@@ -101,9 +101,9 @@ def _collapse(status: WatchStatus, feed: Feed) -> str | None:
     return None
 
 
-def _failure(vitals: Vitals, status: WatchStatus, feed: Feed, now: int) -> str | None:
-    since = vitals.running_since.get(feed, now)
-    if now - since > vitals.settings.health.longest_run // MILLISECOND:
+def _failure(daemon: DaemonStatus, status: WatchStatus, feed: Feed, now: int) -> str | None:
+    since = daemon.running_since.get(feed, now)
+    if now - since > daemon.settings.health.longest_run // MILLISECOND:
         return f"The {feed} detector has been in one run since {_at(since)}."
     return status.failure and f"The {feed} detector is failing: {status.failure}"
 

@@ -10,24 +10,25 @@ from ringwatch import __version__
 from ringwatch.engine.assembly import open_pool
 from ringwatch.engine.engine import Engine
 from ringwatch.errors import UserError
-from ringwatch.records import FEEDS, Reference
+from ringwatch.feeds.steps import FEEDS
+from ringwatch.reference import Reference
 from ringwatch.service.backups import back_up_if_due
-from ringwatch.service.courier import Courier, delivering
 from ringwatch.service.health import HealthWatch
+from ringwatch.service.ingest_loop import IngestLoop
 from ringwatch.service.jobs import Job, scheduled
 from ringwatch.service.metrics import Metrics
-from ringwatch.service.outlets import open_outlets
 from ringwatch.service.probes import Probes
-from ringwatch.service.pump import Pump
+from ringwatch.service.sink_worker import SinkWorker, delivering
+from ringwatch.service.sinks import open_http_sinks
+from ringwatch.service.status import DaemonStatus
 from ringwatch.service.supervisor import Supervisor
-from ringwatch.service.vitals import Vitals
 from ringwatch.settings.root import Settings
 from ringwatch.sinks.sink import Sink, wall_clock
 from ringwatch.sources.source import Source
 from ringwatch.store.database import Database
 from ringwatch.store.delivery import Outbox
 from ringwatch.store.health_log import HealthLog
-from ringwatch.store.journal import Journal
+from ringwatch.store.state_store import StateStore
 from ringwatch.web.server import HttpServer
 
 log = structlog.get_logger()
@@ -47,9 +48,9 @@ class Plan:
 class Daemon:
     def __init__(self, plan: Plan, supervisor: Supervisor) -> None:
         self._plan, self._settings, self._supervisor = plan, plan.settings, supervisor
-        self._vitals = Vitals(plan.settings)
-        self._metrics = Metrics(self._vitals)
-        self._probes = Probes(self._vitals, self._metrics)
+        self._daemon = DaemonStatus(plan.settings)
+        self._metrics = Metrics(self._daemon)
+        self._probes = Probes(self._daemon, self._metrics)
 
     def serve(self) -> None:
         """Return after a signal to stop or, if the plan says so, once there is nothing to do."""
@@ -67,43 +68,45 @@ class Daemon:
     def _work(self, console: str) -> None:
         from ringwatch.web.app import create_app  # slow to import, and the probes need not wait
 
-        settings, vitals, stopping = self._settings, self._vitals, self._supervisor.stopping
+        settings, daemon, stopping = self._settings, self._daemon, self._supervisor.stopping
         reference = self._plan.read_reference()
         with ExitStack() as stack:
             keep = stack.enter_context
             database = keep(Database(settings.state, exclusive=True))
-            engine = Engine(settings, keep(open_pool(settings)), keep(closing(Journal(database))))
+            engine = Engine(
+                settings, keep(open_pool(settings)), keep(closing(StateStore(database)))
+            )
             source = keep(closing(self._plan.open_source(engine)))
             engine.use_reference(reference)
             self._probes.console = create_app(database, settings.http, engine.explain)
 
             health = HealthWatch(
-                keep(closing(HealthLog(database))), vitals, self._metrics, wall_clock()
+                keep(closing(HealthLog(database))), daemon, self._metrics, wall_clock()
             )
-            pump = Pump(engine, source, vitals, self._metrics, stopping)
+            ingest = IngestLoop(engine, source, daemon, self._metrics, stopping)
             outbox = keep(closing(Outbox(database)))
-            sinks, resends = open_outlets(vitals, outbox, console)
+            sinks, resends = open_http_sinks(daemon, outbox, console)
             sinks += self._plan.open_sinks(outbox, console)
             longest_backoff = settings.sinks.longest_backoff.total_seconds()
-            vitals.couriers = [Courier(sink, longest_backoff) for sink in sinks]
-            stack.callback(setattr, vitals, "couriers", ())
-            vitals.engine, vitals.source = engine, source
-            keep(delivering(vitals.couriers))
+            daemon.sink_workers = [SinkWorker(sink, longest_backoff) for sink in sinks]
+            stack.callback(setattr, daemon, "sink_workers", ())
+            daemon.engine, daemon.source = engine, source
+            keep(delivering(daemon.sink_workers))
             keep(scheduled([*resends, *self._jobs(database, health)], self._supervisor.fail))
 
-            vitals.ready = True
-            stack.callback(setattr, vitals, "ready", False)
+            daemon.ready = True
+            stack.callback(setattr, daemon, "ready", False)
             names = [sink.name for sink in sinks]
             log.info("ready", version=__version__, state=str(settings.state), sinks=names)
             while not stopping.is_set() and not self._finished(engine, health):
                 if self._supervisor.reload_wanted.is_set():
                     self._reload(engine)
                 try:
-                    pump.turn()
+                    ingest.turn()
                 except Exception as error:
                     health.report_halt(error, wall_clock())
                     raise
-            pump.commit()
+            ingest.commit()
             health.save_milestones()
 
     def _jobs(self, database: Database, health: HealthWatch) -> Iterator[Job]:
@@ -112,7 +115,9 @@ class Daemon:
         if folder := self._settings.backup.folder:
             check = min(60, self._settings.backup.every.total_seconds() / 2)
             yield Job(
-                lambda: back_up_if_due(database, folder, self._vitals, wall_clock()), check, True
+                lambda: back_up_if_due(database, folder, self._daemon, wall_clock()),
+                check,
+                True,
             )
 
     def _reload(self, engine: Engine) -> None:
@@ -131,11 +136,11 @@ class Daemon:
         )
 
     def _finished(self, engine: Engine, health: HealthWatch) -> bool:
-        if not (self._plan.until_idle and self._vitals.idle):
+        if not (self._plan.until_idle and self._daemon.idle):
             return False
         health.check(wall_clock())
-        self._vitals.nudge_sinks()
-        if any(courier.sink.backlog().depth for courier in self._vitals.couriers):
+        self._daemon.nudge_sinks()
+        if any(worker.sink.backlog().depth for worker in self._daemon.sink_workers):
             return False
         for feed in FEEDS:
             if failure := engine.status(feed).failure:

@@ -9,7 +9,10 @@ import structlog
 
 from ringwatch.engine.engine import Engine
 from ringwatch.errors import UserError
-from ringwatch.records import FEEDS, Account, HoldingsBatch, Instrument, Reference, ReturnBatch
+from ringwatch.feeds.holdings.batch import HoldingsBatch
+from ringwatch.feeds.returns.batch import ReturnBatch
+from ringwatch.feeds.steps import FEEDS
+from ringwatch.reference import Account, Instrument, Reference
 from ringwatch.service.daemon import Plan
 from ringwatch.service.supervisor import Supervisor
 from ringwatch.settings.root import Settings

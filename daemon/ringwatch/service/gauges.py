@@ -10,32 +10,32 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from ringwatch.engine.watch import WatchStatus
-from ringwatch.records import FEEDS
+from ringwatch.feeds.snapshot import LeftOut
+from ringwatch.feeds.steps import FEEDS
 from ringwatch.service.conditions import take_readings
-from ringwatch.service.vitals import Milestone, Vitals
+from ringwatch.service.status import DaemonStatus, Milestone
 from ringwatch.sinks.sink import wall_clock
 from ringwatch.sources.source import SourceStatus
-from ringwatch.state.snapshots import LeftOut
 from ringwatch.store.database import FILE_NAME
 
 _OUTCOMES = ("applied", "late", "outdated", "rejected")
 
 
-class VitalsCollector(Collector):
-    def __init__(self, vitals: Vitals) -> None:
-        self._vitals = vitals
+class StatusCollector(Collector):
+    def __init__(self, daemon: DaemonStatus) -> None:
+        self._daemon = daemon
 
     def collect(self) -> Iterator[Metric]:
         now = wall_clock()
         yield from self._feeds()
         yield from self._detectors(now)
         yield from self._sinks(now)
-        yield from self._daemon(now)
+        yield from self._process(now)
 
     def _feeds(self) -> Iterator[Metric]:
-        vitals, engine = self._vitals, self._vitals.engine
+        daemon, engine = self._daemon, self._daemon.engine
         source = (
-            vitals.source.status() if vitals.source and vitals.source_known else SourceStatus(False)
+            daemon.source.status() if daemon.source and daemon.source_known else SourceStatus(False)
         )
         yield _single("source_up", "Whether Kafka can be reached.", source.reachable)
         yield _family(
@@ -61,11 +61,11 @@ class VitalsCollector(Collector):
         yield _family(
             "stall_limit_seconds{feed}",
             "How long a feed may bring no newer event time.",
-            {feed: vitals.stall_limit(feed) / 1000 for feed in FEEDS},
+            {feed: daemon.stall_limit(feed) / 1000 for feed in FEEDS},
         )
 
     def _detectors(self, now: int) -> Iterator[Metric]:
-        engine, running = self._vitals.engine, self._vitals.running_since
+        engine, running = self._daemon.engine, self._daemon.running_since
         status = {
             f: engine.status(f) if engine else WatchStatus(None, None, None, 0) for f in FEEDS
         }
@@ -97,8 +97,8 @@ class VitalsCollector(Collector):
         )
 
     def _sinks(self, now: int) -> Iterator[Metric]:
-        couriers = {courier.sink.name: courier for courier in self._vitals.couriers}
-        backlogs = {name: courier.sink.backlog() for name, courier in couriers.items()}
+        sink_workers = {worker.sink.name: worker for worker in self._daemon.sink_workers}
+        backlogs = {name: worker.sink.backlog() for name, worker in sink_workers.items()}
         yield _family(
             "outbox_depth{sink}",
             "Alerts or rejects that wait for a sink.",
@@ -112,27 +112,27 @@ class VitalsCollector(Collector):
         yield _family(
             "deliveries_total{sink}",
             "Alerts or rejects that a sink has taken.",
-            {name: courier.sink.delivered for name, courier in couriers.items()},
+            {name: worker.sink.delivered for name, worker in sink_workers.items()},
         )
         yield _family(
             "delivery_failures_total{sink}",
             "Attempts at delivery that failed.",
-            {name: courier.failures for name, courier in couriers.items()},
+            {name: worker.failures for name, worker in sink_workers.items()},
         )
 
-    def _daemon(self, now: int) -> Iterator[Metric]:
-        vitals, folder = self._vitals, self._vitals.settings.state
-        yield _single("ready", "Whether the state is loaded and the daemon at work.", vitals.ready)
-        keys = [(reading.condition, reading.about) for reading in take_readings(vitals, now)]
+    def _process(self, now: int) -> Iterator[Metric]:
+        daemon, folder = self._daemon, self._daemon.settings.state
+        yield _single("ready", "Whether the state is loaded and the daemon at work.", daemon.ready)
+        keys = [(reading.condition, reading.about) for reading in take_readings(daemon, now)]
         yield _family(
             "health_condition{condition,about}",
             "Whether a health condition is raised.",
-            {key: key in vitals.troubles for key in keys},
+            {key: key in daemon.troubles for key in keys},
         )
         yield _single(
             "backup_last_success_timestamp_seconds",
             "When a scheduled backup last succeeded.",
-            (vitals.when(Milestone.BACKUP) or 0) / 1000,
+            (daemon.when(Milestone.BACKUP) or 0) / 1000,
         )
         with suppress(FileNotFoundError):  # before the first start has made the folder
             size = sum(file.stat().st_size for file in folder.glob(f"{FILE_NAME}*"))
@@ -140,7 +140,7 @@ class VitalsCollector(Collector):
             yield _single("state_free_bytes", "Room on its disk.", shutil.disk_usage(folder).free)
 
     def _times(self, milestone: Milestone) -> dict[str, float]:
-        return {feed: (self._vitals.when(milestone, feed) or 0) / 1000 for feed in FEEDS}
+        return {feed: (self._daemon.when(milestone, feed) or 0) / 1000 for feed in FEEDS}
 
 
 def _single(name: str, text: str, value: float) -> Metric:

@@ -4,7 +4,8 @@ import structlog
 
 from ringwatch.engine.engine import Engine
 from ringwatch.errors import UserError
-from ringwatch.records import FEEDS, Reference
+from ringwatch.feeds.steps import FEEDS
+from ringwatch.reference import Reference
 from ringwatch.service.daemon import Plan
 from ringwatch.settings.root import Settings
 from ringwatch.sinks.kafka import KafkaAlertSink, KafkaRejectSink

@@ -14,10 +14,10 @@ from prometheus_client import (
 
 from ringwatch import __version__
 from ringwatch.engine.engine import Run
-from ringwatch.records import FEEDS
+from ringwatch.feeds.steps import FEEDS
 from ringwatch.service.conditions import CONDITIONS
-from ringwatch.service.gauges import VitalsCollector
-from ringwatch.service.vitals import Vitals
+from ringwatch.service.gauges import StatusCollector
+from ringwatch.service.status import DaemonStatus
 from ringwatch.tracking.alerts import SEVERITIES
 from ringwatch.tracking.groups import Kind
 
@@ -27,11 +27,11 @@ _COMMIT_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2
 
 
 class Metrics:
-    def __init__(self, vitals: Vitals) -> None:
+    def __init__(self, daemon: DaemonStatus) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]  # they double the series
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        registry.register(VitalsCollector(vitals))
+        registry.register(StatusCollector(daemon))
         build = Info("ringwatch_build", "The versions that are running.", registry=registry)
         build.info({"version": __version__, "python": platform.python_version()})
         self._runs = self._counter(

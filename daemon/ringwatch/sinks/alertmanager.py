@@ -10,8 +10,8 @@ from ringwatch.bars import MILLISECOND, format_time
 from ringwatch.errors import UserError
 from ringwatch.settings.root import Settings
 from ringwatch.settings.service import host_and_port
-from ringwatch.sinks.pages import Page, Pages
-from ringwatch.sinks.poster import Poster
+from ringwatch.sinks.firing_alerts import FiringAlerts, Page
+from ringwatch.sinks.http_client import HttpClient
 from ringwatch.sinks.sink import AlertSink, DeliveryFailed, evidence_url, wall_clock
 from ringwatch.store.delivery import Outbox, Outgoing
 
@@ -35,9 +35,9 @@ class AlertmanagerSink(AlertSink):
         self._settings = own = settings.sinks.alertmanager
         super().__init__(f"alertmanager:{host_and_port(url)}", outbox, None, backfill=False)
         base = url.get_secret_value().rstrip("/").removesuffix("/api/v2/alerts")
-        self._url, self._poster = f"{base}/api/v2/alerts", Poster(own)
+        self._url, self._client = f"{base}/api/v2/alerts", HttpClient(own)
         self._console, self._caught_up_at = console, caught_up_at
-        self._pages = Pages(
+        self._pages = FiringAlerts(
             own.min_severity,
             {
                 "returns": (own.returns_history + settings.bar) // MILLISECOND,
@@ -80,7 +80,7 @@ class AlertmanagerSink(AlertSink):
         return False
 
     def close(self) -> None:
-        self._poster.close()
+        self._client.close()
 
     def _post(self, pages: list[Page], now: int) -> None:
         headers = {"content-type": "application/json"}
@@ -91,7 +91,7 @@ class AlertmanagerSink(AlertSink):
             raise DeliveryFailed(str(error)) from None
         alerts = {a.seq: a for a in self._outbox.alerts_at([page.latest.seq for page in pages])}
         body = [self._describe(page, alerts[page.latest.seq], now) for page in pages]
-        self._poster.post(self._url, msgspec.json.encode(body), headers)
+        self._client.post(self._url, msgspec.json.encode(body), headers)
         self._sent |= {(page.subject, page.severity): page.latest.seq for page in pages}
         self.delivered += len(pages)
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from ringwatch.errors import UserError
 from ringwatch.settings.service import WebhookSettings
-from ringwatch.sinks.poster import Poster, Refused
+from ringwatch.sinks.http_client import HttpClient, Refused
 from ringwatch.sinks.sink import CONTENT_TYPE, AlertSink, DeliveryFailed
 from ringwatch.store.delivery import Outbox, Outgoing
 
@@ -28,7 +28,7 @@ class WebhookSink(AlertSink):
     """Sends in order, except that a refused alert is set aside until nothing newer waits."""
 
     def __init__(self, name: str, settings: WebhookSettings, outbox: Outbox) -> None:
-        self._settings, self._poster = settings, Poster(settings)
+        self._settings, self._client = settings, HttpClient(settings)
         super().__init__(
             f"webhook:{name}", outbox, settings.min_severity, backfill=settings.backfill
         )
@@ -51,7 +51,7 @@ class WebhookSink(AlertSink):
         return True
 
     def close(self) -> None:
-        self._poster.close()
+        self._client.close()
 
     def _post(self, alert: Outgoing) -> None:
         try:
@@ -59,5 +59,5 @@ class WebhookSink(AlertSink):
         except UserError as error:
             raise DeliveryFailed(str(error)) from None
         body = alert.event.encode()
-        self._poster.post(url, body, signed_headers(keys, alert.id, body, int(time.time())))
+        self._client.post(url, body, signed_headers(keys, alert.id, body, int(time.time())))
         self._advance(alert.seq, 1)

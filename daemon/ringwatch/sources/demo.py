@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable
 
 from ringwatch.bars import Bars, to_datetime
-from ringwatch.records import BarClosed, Feed, Position, Progress, ReturnBatch, Step
+from ringwatch.feeds.returns.batch import ReturnBatch
+from ringwatch.feeds.steps import BarClosed, Feed, PartitionOffset, Progress, Step
 from ringwatch.sources.demo_market import CALM_BARS, STORY_BARS, DemoMarket
 from ringwatch.sources.source import SourceStatus
 
@@ -18,7 +19,7 @@ class DemoSource:
         self,
         market: DemoMarket,
         bars: Bars,
-        stored: Position | None = None,
+        stored: PartitionOffset | None = None,
         *,
         until_idle: bool = False,
         clock: Callable[[], float] = time.time,
@@ -50,7 +51,7 @@ class DemoSource:
                 steps.append(batch)
                 closes[feed] = BarClosed(feed, bar)
             self._number, self._bar = self._number + 1, bar + self._bars.length
-        progress = Progress({PARTITION: Position(self._number, "", bar, bar)})
+        progress = Progress({PARTITION: PartitionOffset(self._number, "", bar, bar)})
         return [*steps, progress, *closes.values()]
 
     def committed(self) -> None:

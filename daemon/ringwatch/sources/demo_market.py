@@ -5,14 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ringwatch.records import (
-    Account,
-    HoldingsBatch,
-    HoldingsUpdate,
-    Instrument,
-    Reference,
-    ReturnBatch,
-)
+from ringwatch.feeds.holdings.batch import HoldingsBatch, HoldingsUpdate
+from ringwatch.feeds.returns.batch import ReturnBatch
+from ringwatch.reference import Account, Instrument, Reference
 
 CALM_BARS = 100  # before the first story
 STORY_BARS = 150  # the story is then told again, with other accounts

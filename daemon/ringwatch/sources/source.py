@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from ringwatch.records import Feed, Step
+from ringwatch.feeds.steps import Feed, Step
 
 
 @dataclass(frozen=True)

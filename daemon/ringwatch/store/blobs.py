@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 
 from ringwatch.detectors.detection import Memo
-from ringwatch.state.holdings_book import Portfolio
-from ringwatch.state.ledger import Entries
+from ringwatch.feeds.holdings.book import Portfolio
+from ringwatch.feeds.returns.bar_values import Entries
 from ringwatch.store.database import DamagedState
 
 _read_entries = msgspec.msgpack.Decoder(tuple[bytes, bytes, bytes]).decode

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from threading import Lock
 from typing import Any, NamedTuple
 
-from ringwatch.records import Feed
+from ringwatch.feeds.steps import Feed
 from ringwatch.store.database import Database, transaction
 from ringwatch.tracking.alerts import SEVERITIES
 

@@ -9,7 +9,7 @@ import msgspec
 from ringwatch import __version__
 from ringwatch.bars import format_short, format_time
 from ringwatch.detectors.detection import Evidence, Finding, Members
-from ringwatch.records import Feed
+from ringwatch.feeds.steps import Feed
 from ringwatch.tracking.groups import Change, Kind, content_id
 from ringwatch.tracking.matching import GroupIndex
 

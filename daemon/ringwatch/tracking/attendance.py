@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ringwatch.state.snapshots import HoldingsSnapshot, LeftOut, ReturnsSnapshot, place_of
+from ringwatch.feeds.holdings.snapshot import HoldingsSnapshot
+from ringwatch.feeds.returns.snapshot import ReturnsSnapshot
+from ringwatch.feeds.snapshot import LeftOut, place_of
 
 _SILENT_AFTER_BARS = 5
 _TOO_LITTLE_DATA = (LeftOut.NEW, LeftOut.GAPPY)

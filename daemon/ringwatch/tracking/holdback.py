@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ringwatch.records import Account, Reference
+from ringwatch.reference import Account, Reference
 from ringwatch.tracking.coverage import Arrivals
 from ringwatch.tracking.groups import Change, Kind
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ringwatch.state.snapshots import LeftOut, ReturnsSnapshot
+from ringwatch.feeds.returns.snapshot import ReturnsSnapshot
+from ringwatch.feeds.snapshot import LeftOut
 from ringwatch_algorithms.alc.scores import Rows
 
 Accounts = NDArray[np.intp]  # rows of a matrix with one account a row

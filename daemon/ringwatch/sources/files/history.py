@@ -9,7 +9,8 @@ import numpy as np
 
 from ringwatch.bars import DAY, format_short
 from ringwatch.errors import UserError
-from ringwatch.records import HoldingsBatch, ReturnBatch
+from ringwatch.feeds.holdings.batch import HoldingsBatch
+from ringwatch.feeds.returns.batch import ReturnBatch
 from ringwatch.settings.root import Settings
 from ringwatch.sources.files.headers import ROLES, Kind, match_header
 from ringwatch.sources.files.portfolios import Portfolios, make_portfolios

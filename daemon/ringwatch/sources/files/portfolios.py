@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ringwatch.errors import UserError
+from ringwatch.feeds.holdings.batch import HoldingsBatch, HoldingsUpdate
 from ringwatch.limits import MAX_POSITIONS, MAX_WEIGHT
-from ringwatch.records import HoldingsBatch, HoldingsUpdate
 from ringwatch.sources.files.amounts import Floats
 from ringwatch.sources.files.distinct import Codes, is_total
 from ringwatch.sources.files.report import Report

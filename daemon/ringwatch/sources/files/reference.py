@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from ringwatch.errors import UserError
 from ringwatch.limits import MAX_ID_LENGTH
-from ringwatch.records import Account, Instrument, Reference
+from ringwatch.reference import Account, Instrument, Reference
 from ringwatch.settings.files import FileSettings
 from ringwatch.settings.root import Settings
 from ringwatch.sources.files.arranging import choose_layout

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ringwatch.errors import UserError
-from ringwatch.records import ReturnBatch
+from ringwatch.feeds.returns.batch import ReturnBatch
 from ringwatch.sources.files.amounts import Floats
 from ringwatch.sources.files.distinct import Codes
 from ringwatch.sources.files.report import Report, counted

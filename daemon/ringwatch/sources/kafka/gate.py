@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from ringwatch.feeds.holdings.batch import HoldingsBatch
+from ringwatch.feeds.returns.batch import ReturnBatch
+from ringwatch.feeds.steps import Feed, Rejected, Step
 from ringwatch.limits import MAX_MESSAGE_BYTES
-from ringwatch.records import Feed, HoldingsBatch, Rejected, ReturnBatch, Step
 from ringwatch.sources.kafka.fields import brief, name_some
 from ringwatch.sources.kafka.parcel import Parcel, Record
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ringwatch.feeds.holdings.batch import HoldingsBatch, HoldingsUpdate
 from ringwatch.limits import MAX_POSITIONS, MAX_WEIGHT
-from ringwatch.records import HoldingsBatch, HoldingsUpdate
 from ringwatch.sources.kafka.decoding import Decoder
 from ringwatch.sources.kafka.fields import (
     Stamps,

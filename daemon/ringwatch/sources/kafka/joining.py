@@ -5,7 +5,8 @@ from itertools import groupby
 
 import numpy as np
 
-from ringwatch.records import ReturnBatch, Step
+from ringwatch.feeds.returns.batch import ReturnBatch
+from ringwatch.feeds.steps import Step
 
 
 def join_returns(steps: Iterable[Step]) -> list[Step]:

@@ -9,15 +9,8 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from ringwatch.bars import DAY, format_short
-from ringwatch.records import (
-    BarClosed,
-    Feed,
-    HoldingsBatch,
-    HoldingsUpdate,
-    Position,
-    Progress,
-    Step,
-)
+from ringwatch.feeds.holdings.batch import HoldingsBatch, HoldingsUpdate
+from ringwatch.feeds.steps import BarClosed, Feed, PartitionOffset, Progress, Step
 from ringwatch.sources.kafka.lane import Lane
 from ringwatch.sources.kafka.parcel import Parcel
 
@@ -45,7 +38,7 @@ class Pacer:
         bar_length: int,
         patience: Patience,
         deliver: Callable[[Parcel, int], list[Step]],
-        stored: dict[int, Position],
+        stored: dict[int, PartitionOffset],
         closed: int | None,
     ) -> None:
         self._feed, self._topic, self._bar_length = feed, topic, bar_length
@@ -85,7 +78,9 @@ class Pacer:
             self._filled, self._usual = 0, self._filled
             steps += self._release()
         positions = {
-            n: Position(lane.applied, lane.topic_id, lane.bar, lane.time, self._filled, self._usual)
+            n: PartitionOffset(
+                lane.applied, lane.topic_id, lane.bar, lane.time, self._filled, self._usual
+            )
             for n, lane in self.lanes.items()
         }
         if moved := {n: p for n, p in positions.items() if p != self._reported.get(n)}:

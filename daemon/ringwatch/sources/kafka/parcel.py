@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ringwatch.records import HoldingsBatch, ReturnBatch
+from ringwatch.feeds.holdings.batch import HoldingsBatch
+from ringwatch.feeds.returns.batch import ReturnBatch
 
 # Offset, key and value. A plain tuple, which the garbage collector stops tracking.
 Record = tuple[int, bytes | None, bytes | None]

@@ -12,8 +12,9 @@ from kafka.partitioner.default import murmur2
 
 from ringwatch.bars import Bars, Stamp, format_short, format_time
 from ringwatch.errors import UserError
+from ringwatch.feeds.holdings.batch import HoldingsBatch
+from ringwatch.feeds.returns.batch import ReturnBatch
 from ringwatch.kafka_client import close_producer, create_topics, open_producer
-from ringwatch.records import HoldingsBatch, ReturnBatch
 from ringwatch.settings.root import Settings
 
 # Kafka's default limit is 1 MiB for a whole batch, with its headers.

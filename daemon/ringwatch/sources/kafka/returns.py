@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 
 from ringwatch.bars import DAY, Bars
+from ringwatch.feeds.returns.batch import ReturnBatch
 from ringwatch.limits import MAX_MESSAGE_BYTES, MAX_RETURN
-from ringwatch.records import ReturnBatch
 from ringwatch.sources.kafka.decoding import Decoder
 from ringwatch.sources.kafka.fields import (
     NUMBERS,

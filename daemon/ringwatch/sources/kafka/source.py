@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import structlog
 
 from ringwatch.bars import format_short
-from ringwatch.records import FEEDS, Feed, Position, Progress, Step
+from ringwatch.feeds.steps import FEEDS, Feed, PartitionOffset, Progress, Step
 from ringwatch.settings.root import Settings
 from ringwatch.sources.kafka.continuity import reconcile
 from ringwatch.sources.kafka.decoding import Decoder
@@ -27,7 +27,7 @@ class KafkaSource:
     def __init__(
         self,
         settings: Settings,
-        positions: Mapping[Key, Position],
+        positions: Mapping[Key, PartitionOffset],
         closed: Mapping[Feed, int | None],
         admit: Admit,
         *,

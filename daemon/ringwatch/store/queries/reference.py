@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from sqlite3 import Connection
 
-from ringwatch.records import Instrument
+from ringwatch.reference import Instrument
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
-from ringwatch.records import Instrument
+from ringwatch.reference import Instrument
 
 _MOST_ROWS = 30
 Portfolios = Mapping[str, Mapping[str, float]]

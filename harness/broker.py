@@ -1,4 +1,4 @@
-"""A throwaway Apache Kafka on loopback. `python -m tests.support.broker` runs one until stopped."""
+"""A throwaway Apache Kafka on loopback. `python -m harness.broker` runs one until stopped."""
 
 import argparse
 import base64
@@ -20,7 +20,7 @@ from ringwatch.kafka_client import Unreachable, open_admin
 from ringwatch.settings.kafka import KafkaSettings
 
 POM = Path(__file__).with_name("kafka-pom.xml")
-CACHE = Path(__file__).parents[2] / ".cache"
+CACHE = Path(__file__).parents[1] / ".cache"
 USER, PASSWORD = "watcher", "only-for-the-test-broker"
 # A short life on a small machine: start quickly, and stay small.
 JVM_FLAGS = [

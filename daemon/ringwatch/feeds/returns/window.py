@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ringwatch.records import ReturnBatch
-from ringwatch.state.ledger import Entries, Ledger
-from ringwatch.state.snapshots import ReturnsSnapshot
+from ringwatch.feeds.returns.bar_values import BarValues, Entries
+from ringwatch.feeds.returns.batch import ReturnBatch
+from ringwatch.feeds.returns.snapshot import ReturnsSnapshot
 
 _NO_ROW = -1
 _NEVER = np.iinfo(np.int64).min
@@ -30,9 +30,9 @@ class ReturnsWindow:
         self._history = history
         self._rows = {account: row for row, account in (accounts or {}).items()}
         self._updated = np.full(max(accounts or (), default=-1) + 1, _NEVER)
-        self._ledgers = {bar: Ledger(parts) for bar, parts in sorted((stored or {}).items())}
-        for bar, ledger in self._ledgers.items():
-            self._updated[ledger.compounded()[0]] = bar
+        self._bars = {bar: BarValues(parts) for bar, parts in sorted((stored or {}).items())}
+        for bar, bar_values in self._bars.items():
+            self._updated[bar_values.compounded()[0]] = bar
         self._free_rows = np.flatnonzero(self._updated == _NEVER)[::-1].tolist()
         self._sorted: tuple[list[str], NDArray[np.intp]] | None = None
         self._looked_up: tuple[Sequence[str], NDArray[np.int32]] | None = None
@@ -48,29 +48,29 @@ class ReturnsWindow:
 
     @property
     def newest(self) -> int | None:
-        return max(self._ledgers, default=None)
+        return max(self._bars, default=None)
 
     def add(self, batch: ReturnBatch) -> int:
         """Return how many values were used: none, if their bar has already left the window."""
         if not len(batch.codes):
             return 0
-        if batch.bar not in self._ledgers:
-            if len(self._ledgers) >= self._history and batch.bar < min(self._ledgers):
+        if batch.bar not in self._bars:
+            if len(self._bars) >= self._history and batch.bar < min(self._bars):
                 return 0
-            self._ledgers[batch.bar] = Ledger()
+            self._bars[batch.bar] = BarValues()
         rows = self._rows_of(batch)
         self._updated[rows] = np.maximum(self._updated[rows], batch.bar)
-        self._ledgers[batch.bar].add(Entries.of(rows, batch.times - batch.bar, batch.values))
+        self._bars[batch.bar].add(Entries.of(rows, batch.times - batch.bar, batch.values))
         self._changed_bars.add(batch.bar)
         return len(rows)
 
     def trim(self) -> None:
         """Drop bars beyond the history, and the accounts that had nothing newer."""
-        expired = sorted(self._ledgers)[: -self._history]
+        expired = sorted(self._bars)[: -self._history]
         if not expired:
             return
         for bar in expired:
-            del self._ledgers[bar]
+            del self._bars[bar]
             self._changed_bars.discard(bar)
         self._dropped_bars += expired
         gone = (self._updated <= expired[-1]) & (self._updated != _NEVER)
@@ -83,7 +83,7 @@ class ReturnsWindow:
             self._sorted = self._looked_up = None
 
     def snapshot(self) -> ReturnsSnapshot | None:
-        if not self._ledgers:
+        if not self._bars:
             return None
         if self._sorted is None:
             accounts = sorted(self._rows)
@@ -91,10 +91,10 @@ class ReturnsWindow:
         accounts, rows = self._sorted
         column = np.zeros(len(self._updated), np.intp)
         column[rows] = np.arange(len(rows))
-        bars = sorted(self._ledgers)
+        bars = sorted(self._bars)
         values = np.full((len(bars), len(rows)), np.nan, np.float32)
         for line, bar in zip(values, bars, strict=True):
-            present, returns = self._ledgers[bar].compounded()
+            present, returns = self._bars[bar].compounded()
             line[column.take(present)] = returns
         values.flags.writeable = False
         return ReturnsSnapshot(bars[-1], accounts, self._updated[rows], np.array(bars), values)
@@ -105,10 +105,10 @@ class ReturnsWindow:
         """The last bars, and the returns in them of those accounts that the window has."""
         accounts = [account for account in accounts if account in self._rows]
         rows = np.array([self._rows[account] for account in accounts], np.int32)
-        bars = sorted(self._ledgers)[-count:] if accounts else []
+        bars = sorted(self._bars)[-count:] if accounts else []
         table = np.empty((len(bars), len(rows)), np.float32)
         for line, bar in zip(table, bars, strict=True):
-            present, returns = self._ledgers[bar].compounded()
+            present, returns = self._bars[bar].compounded()
             found = present.searchsorted(rows).clip(max=len(present) - 1)
             line[:] = np.where(present[found] == rows, returns[found], np.nan)
         return bars, dict(zip(accounts, table.T, strict=True))
@@ -116,7 +116,7 @@ class ReturnsWindow:
     def take_changes(self) -> WindowChanges:
         cleared, entries = self._dropped_bars, {}
         for bar in sorted(self._changed_bars):
-            entries[bar], replaces = self._ledgers[bar].take_unsaved()
+            entries[bar], replaces = self._bars[bar].take_unsaved()
             if replaces:
                 cleared.append(bar)
         changes = WindowChanges(self._changed_rows, cleared, entries)
@@ -125,7 +125,7 @@ class ReturnsWindow:
 
     def forget_changes(self) -> None:
         for bar in self._changed_bars:
-            self._ledgers[bar].forget_unsaved()
+            self._bars[bar].forget_unsaved()
         self._changed_rows, self._changed_bars, self._dropped_bars = {}, set(), []
 
     def _rows_of(self, batch: ReturnBatch) -> NDArray[np.int32]:

@@ -19,7 +19,7 @@ class Refused(DeliveryFailed):
     """The receiver is up, and may well take a different body."""
 
 
-class Poster:
+class HttpClient:
     def __init__(self, settings: HttpSinkSettings) -> None:
         try:
             trust = ssl.create_default_context(cafile=settings.ca_file)

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 
 from ringwatch.detectors.detection import Members
-from ringwatch.records import HoldingsBatch, HoldingsUpdate, Instrument, Reference
-from ringwatch.state.snapshots import HoldingsSnapshot
+from ringwatch.feeds.holdings.batch import HoldingsBatch, HoldingsUpdate
+from ringwatch.feeds.holdings.snapshot import HoldingsSnapshot
+from ringwatch.reference import Instrument, Reference
 
 START = 1_640_908_800_000  # 2021-12-31
 SECTORS = 25
@@ -119,10 +120,10 @@ def real_funds(
     data: Path, only: Container[str] | None = None
 ) -> tuple[list[HoldingsSnapshot], Reference]:
     """A snapshot of each quarter in `data/funds`, of the funds that reported in it."""
+    from ringwatch.feeds.holdings.book import HoldingsBook
     from ringwatch.settings.root import Settings
     from ringwatch.sources.files.history import read_history
     from ringwatch.sources.files.reference import read_reference
-    from ringwatch.state.holdings_book import HoldingsBook
 
     funds, quarters = data / "funds", []
     settings = Settings(accounts=funds / "accounts.csv", instruments=funds / "instruments.csv")

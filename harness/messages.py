@@ -1,7 +1,9 @@
 """Kafka messages by day number, and steps in a form that is easy to compare."""
 
 from ringwatch.bars import DAY, Bars, format_short
-from ringwatch.records import BarClosed, HoldingsBatch, Rejected, ReturnBatch
+from ringwatch.feeds.holdings.batch import HoldingsBatch
+from ringwatch.feeds.returns.batch import ReturnBatch
+from ringwatch.feeds.steps import BarClosed, Rejected
 
 START = Bars().parse("2020-01-01").bar
 

@@ -10,11 +10,12 @@ import msgspec
 
 from ringwatch.bars import MILLISECOND, Bars
 from ringwatch.errors import UserError
-from ringwatch.records import Account, Feed, Instrument, Position, Reference, Rejected
+from ringwatch.feeds.holdings.book import Portfolio
+from ringwatch.feeds.returns.bar_values import Entries
+from ringwatch.feeds.returns.window import WindowChanges
+from ringwatch.feeds.steps import Feed, PartitionOffset, Rejected
+from ringwatch.reference import Account, Instrument, Reference
 from ringwatch.settings.section import format_duration
-from ringwatch.state.holdings_book import Portfolio
-from ringwatch.state.ledger import Entries
-from ringwatch.state.returns_window import WindowChanges
 from ringwatch.store import blobs
 from ringwatch.store.alert_log import insert_alert
 from ringwatch.store.database import DamagedState, Database, transaction
@@ -25,7 +26,7 @@ from ringwatch.tracking.groups import Group
 from ringwatch.tracking.holdback import KnownSet
 
 
-class Journal:
+class StateStore:
     def __init__(self, database: Database, *, deliver: bool = True) -> None:
         """With `deliver` off, alerts are stored for review and no sink will ever send them."""
         self._database, self._deliver = database, deliver
@@ -68,11 +69,11 @@ class Journal:
         """Differs after any run."""
         return self._sql.execute("SELECT * FROM detectors").fetchall()
 
-    def load_positions(self) -> dict[tuple[str, int], Position]:
+    def load_positions(self) -> dict[tuple[str, int], PartitionOffset]:
         rows = self._sql.execute("SELECT * FROM positions")
-        return {(topic, partition): Position(*rest) for topic, partition, *rest in rows}
+        return {(topic, partition): PartitionOffset(*rest) for topic, partition, *rest in rows}
 
-    def save_positions(self, positions: Mapping[tuple[str, int], Position]) -> None:
+    def save_positions(self, positions: Mapping[tuple[str, int], PartitionOffset]) -> None:
         rows = [(*partition, *position) for partition, position in positions.items()]
         self._sql.executemany("REPLACE INTO positions VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
 

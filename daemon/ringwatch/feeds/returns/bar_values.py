@@ -36,7 +36,7 @@ def settle(parts: Sequence[Entries]) -> Entries:
     return Entries.of(rows, offsets, values)
 
 
-class Ledger:
+class BarValues:
     def __init__(self, stored: Sequence[Entries] = ()) -> None:
         self._parts = list(stored)
         self._settled_count = 0

@@ -7,8 +7,8 @@ from enum import StrEnum
 
 from ringwatch.bars import MILLISECOND
 from ringwatch.engine.engine import Engine
-from ringwatch.records import Feed
-from ringwatch.service.courier import Courier
+from ringwatch.feeds.steps import Feed
+from ringwatch.service.sink_worker import SinkWorker
 from ringwatch.settings.root import Settings
 from ringwatch.sources.source import Source
 from ringwatch.store.health_log import Key, Trouble
@@ -29,11 +29,11 @@ class Milestone(StrEnum):
 
 
 @dataclass
-class Vitals:
+class DaemonStatus:
     settings: Settings
     engine: Engine | None = None
     source: Source | None = None
-    couriers: Sequence[Courier] = ()
+    sink_workers: Sequence[SinkWorker] = ()
     ready: bool = False
     source_known: bool = False  # its first attempt to connect is over, so its status is no guess
     idle: bool = False  # everything there is has been applied and committed
@@ -55,5 +55,5 @@ class Vitals:
         return (health.returns_stall or max(_LONG_WEEKEND, 2 * self.settings.bar)) // MILLISECOND
 
     def nudge_sinks(self) -> None:
-        for courier in self.couriers:
-            courier.nudge()
+        for worker in self.sink_workers:
+            worker.nudge()

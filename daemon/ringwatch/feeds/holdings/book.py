@@ -10,8 +10,9 @@ from sys import intern
 import numpy as np
 
 from ringwatch.bars import DAY
-from ringwatch.records import HoldingsBatch, HoldingsUpdate
-from ringwatch.state.snapshots import HoldingsSnapshot, LeftOut
+from ringwatch.feeds.holdings.batch import HoldingsBatch, HoldingsUpdate
+from ringwatch.feeds.holdings.snapshot import HoldingsSnapshot
+from ringwatch.feeds.snapshot import LeftOut
 
 _NEVER = -(2**62)
 _LATE_FILING = 30 * DAY

@@ -8,10 +8,12 @@ from threading import Event
 import structlog
 
 from ringwatch.engine.engine import Engine, Run
-from ringwatch.records import FEEDS, BarClosed, Feed, HoldingsBatch, Rejected, ReturnBatch, Step
+from ringwatch.feeds.holdings.batch import HoldingsBatch
+from ringwatch.feeds.returns.batch import ReturnBatch
+from ringwatch.feeds.steps import FEEDS, BarClosed, Feed, Rejected, Step
 from ringwatch.service.backoff import Backoff
 from ringwatch.service.metrics import Metrics
-from ringwatch.service.vitals import Milestone, Vitals
+from ringwatch.service.status import DaemonStatus, Milestone
 from ringwatch.sinks.sink import wall_clock
 from ringwatch.sources.source import Source
 
@@ -21,13 +23,18 @@ _COMMIT_SECONDS = 0.5
 _REJECT_LOG_SECONDS = 10
 
 
-class Pump:
+class IngestLoop:
     def __init__(
-        self, engine: Engine, source: Source, vitals: Vitals, metrics: Metrics, stopping: Event
+        self,
+        engine: Engine,
+        source: Source,
+        daemon: DaemonStatus,
+        metrics: Metrics,
+        stopping: Event,
     ) -> None:
         self._engine, self._source, self._stopping = engine, source, stopping
-        self._vitals, self._metrics = vitals, metrics
-        patience = 3 * vitals.settings.kafka.connect_timeout.total_seconds()
+        self._daemon, self._metrics = daemon, metrics
+        patience = 3 * daemon.settings.kafka.connect_timeout.total_seconds()
         self._connected_by = time.monotonic() + patience
         self._commit_by: float | None = None
         self._backoffs = {feed: Backoff(1, 300) for feed in FEEDS}
@@ -36,7 +43,7 @@ class Pump:
         for feed in FEEDS:
             # Data from a replay, or from just before a crash, is news to the stall watch.
             newest = engine.status(feed).newest
-            if newest is not None and newest != vitals.when(Milestone.BAR, feed):
+            if newest is not None and newest != daemon.when(Milestone.BAR, feed):
                 self._note_time(feed, newest, newest)
 
     def turn(self) -> None:
@@ -49,18 +56,18 @@ class Pump:
                     self._retry_at.pop(feed, None)
         steps = self._source.poll()
         if steps:
-            self._vitals.idle = False
+            self._daemon.idle = False
             self._commit_by = self._commit_by or time.monotonic() + _COMMIT_SECONDS
             if not self._apply(steps):
                 return
         status = self._source.status()
         if not steps or status.idle or time.monotonic() >= (self._commit_by or 0):
             self.commit()
-        self._vitals.idle = status.idle
+        self._daemon.idle = status.idle
         if steps or status.idle or not status.reachable or time.monotonic() > self._connected_by:
-            self._vitals.source_known = True
+            self._daemon.source_known = True
         if status.idle or (steps and not any(status.lag.values())):
-            self._vitals.caught_up_at = wall_clock() + 1  # the store rounds its times
+            self._daemon.caught_up_at = wall_clock() + 1  # the store rounds its times
 
     def commit(self) -> None:
         if self._commit_by is None:
@@ -71,7 +78,7 @@ class Pump:
         self._source.committed()
         if self._rejected:
             self._rejected = False
-            self._vitals.nudge_sinks()
+            self._daemon.nudge_sinks()
 
     def _apply(self, steps: Sequence[Step]) -> bool:
         """Tell whether every step was applied."""
@@ -93,10 +100,14 @@ class Pump:
         return True
 
     def _run(self, feed: Feed, perhaps_run: Callable[[], Run | None]) -> None:
-        vitals, began, failure = self._vitals, time.monotonic(), self._engine.status(feed).failure
-        vitals.running_since[feed] = wall_clock()
+        daemon, began, failure = (
+            self._daemon,
+            time.monotonic(),
+            self._engine.status(feed).failure,
+        )
+        daemon.running_since[feed] = wall_clock()
         run = perhaps_run()
-        del vitals.running_since[feed]
+        del daemon.running_since[feed]
         if run is None:
             return
         seconds = time.monotonic() - began
@@ -107,16 +118,16 @@ class Pump:
                 log.error("run failed", detector=feed, exc_info=run.error)
             return
         self._backoffs[feed].reset()
-        vitals.has_run.add(feed)
-        vitals.milestones[Milestone.RAN, feed] = wall_clock()
+        daemon.has_run.add(feed)
+        daemon.milestones[Milestone.RAN, feed] = wall_clock()
         report = log.info if failure else log.debug
         report("run finished", detector=feed, seconds=round(seconds, 3), alerts=len(run.alerts))
         if run.alerts:
-            vitals.nudge_sinks()
+            daemon.nudge_sinks()
 
     def _note_time(self, feed: Feed, bar: int, event_time: int) -> None:
         """A feed that only repeats itself is stalled, so only a newer time counts."""
-        milestones, now = self._vitals.milestones, wall_clock()
+        milestones, now = self._daemon.milestones, wall_clock()
         for milestone, value in ((Milestone.EVENT, min(event_time, now)), (Milestone.BAR, bar)):
             if value > milestones.get((milestone, feed), value - 1):
                 milestones[milestone, feed], milestones[Milestone.HEARD, feed] = value, now
@@ -128,5 +139,5 @@ class Pump:
             where = {"topic": reject.topic, "partition": reject.partition, "offset": reject.offset}
             total = sum(self._engine.tally[feed, "rejected"] for feed in FEEDS)
             log.warning("record rejected", **where, reason=reject.reason, since_start=total)
-        if (Milestone.FIRST_REJECT, reject.feed) not in self._vitals.milestones:
-            self._vitals.milestones[Milestone.FIRST_REJECT, reject.feed] = wall_clock()
+        if (Milestone.FIRST_REJECT, reject.feed) not in self._daemon.milestones:
+            self._daemon.milestones[Milestone.FIRST_REJECT, reject.feed] = wall_clock()

@@ -16,7 +16,7 @@ _LAST_DELIVERY_SECONDS = 3
 _REMIND_SECONDS = 300
 
 
-class Courier:
+class SinkWorker:
     def __init__(self, sink: Sink, longest_backoff: float) -> None:
         self.sink, self.failures = sink, 0
         self.problem: str | None = None
@@ -78,14 +78,14 @@ class Courier:
 
 
 @contextmanager
-def delivering(couriers: Sequence[Courier]) -> Iterator[None]:
-    for courier in couriers:
-        courier.thread.start()
+def delivering(sink_workers: Sequence[SinkWorker]) -> Iterator[None]:
+    for worker in sink_workers:
+        worker.thread.start()
     try:
         yield
     finally:
-        for courier in couriers:
-            courier.finish()
+        for worker in sink_workers:
+            worker.finish()
         deadline = time.monotonic() + _LAST_DELIVERY_SECONDS
-        for courier in couriers:
-            courier.thread.join(max(deadline - time.monotonic(), 0))
+        for worker in sink_workers:
+            worker.thread.join(max(deadline - time.monotonic(), 0))

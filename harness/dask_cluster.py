@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 
 
 class DaskCluster:
@@ -35,7 +35,7 @@ class DaskCluster:
 
     def _start(self, role, where):
         return subprocess.Popen(
-            [sys.executable, "-m", "tests.support.dask_cluster", role, str(where)],
+            [sys.executable, "-m", "harness.dask_cluster", role, str(where)],
             cwd=ROOT,
             env=os.environ | {"DASK_TEMPORARY_DIRECTORY": str(self.folder)},
             stdout=subprocess.PIPE,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ringwatch.records import Feed
+from ringwatch.feeds.steps import Feed
 from ringwatch.store.delivery import Heading
 from ringwatch.tracking.alerts import SEVERITIES
 
@@ -21,7 +21,7 @@ class Page:
     resolved: bool = False
 
 
-class Pages:
+class FiringAlerts:
     def __init__(self, least: str, history: Mapping[Feed, int]) -> None:
         """An alert that was older than its detector's `history` when stored opens no page."""
         self._least, self._history = SEVERITIES.index(least), history

@@ -13,10 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ringwatch.engine.engine import Engine
-from ringwatch.records import BarClosed, ReturnBatch
+from ringwatch.feeds.returns.batch import ReturnBatch
+from ringwatch.feeds.returns.snapshot import ReturnsSnapshot
+from ringwatch.feeds.steps import BarClosed
 from ringwatch.settings.returns import ReturnsSettings
 from ringwatch.settings.root import Settings
-from ringwatch.state.snapshots import ReturnsSnapshot
 from ringwatch_algorithms.pool import Pool, ThreadPool
 
 Returns = NDArray[np.float64]

@@ -1,0 +1,1 @@
+"""The holdings feed: each account's portfolio."""

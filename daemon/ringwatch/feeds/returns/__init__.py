@@ -1,0 +1,1 @@
+"""The returns feed: a rolling window of each account's returns."""

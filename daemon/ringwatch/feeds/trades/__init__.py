@@ -1,0 +1,1 @@
+"""The trades feed: a rolling window of trades."""

@@ -1,0 +1,22 @@
+"""What the accounts and instruments files say."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Account(NamedTuple):
+    name: str = ""
+    affiliation: str = ""
+    passive: bool = False
+
+
+class Instrument(NamedTuple):
+    name: str = ""
+    sector: str = ""
+
+
+@dataclass(frozen=True)
+class Reference:
+    accounts: Mapping[str, Account] = field(default_factory=dict)
+    instruments: Mapping[str, Instrument] = field(default_factory=dict)

@@ -1,1 +1,0 @@
-"""What the detectors look at: the returns window and the holdings book."""
