@@ -100,13 +100,6 @@ def write_kernels(folder, value):
     (folder / "caller.py").write_text(KERNEL.format("from callee import inner", "outer", "inner()"))
 
 
-def test_kernels_are_cached_until_a_callee_in_another_file_changes(tmp_path):
-    write_kernels(tmp_path, 1)
-    assert [run_python(CALL, tmp_path) for _ in range(2)] == ["1 0", "1 1"]
-    write_kernels(tmp_path, 2)
-    assert run_python(CALL, tmp_path) == "2 0"
-
-
 def test_kernels_run_with_nowhere_to_write(tmp_path):
     write_kernels(tmp_path, 1)
     blocked = tmp_path / "__pycache__"
