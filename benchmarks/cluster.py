@@ -13,7 +13,7 @@ from harness.dask_cluster import DaskCluster
 from ringwatch.dask_pool import DaskPool
 from ringwatch.detectors.detection import Context
 from ringwatch.detectors.returns.detector import ReturnsDetector
-from ringwatch.settings.returns import ReturnsSettings
+from ringwatch.detectors.returns.settings import ReturnsSettings
 from ringwatch_algorithms.pool import Pool, ThreadPool
 
 

@@ -45,7 +45,7 @@ def fill(database: Database, count: int) -> None:
     draw = random.Random(0)
     times = [format_time(START + day * DAY) for day in range(200)]
     with closing(database.connect()) as sql, transaction(sql):
-        sql.executemany("INSERT INTO accounts VALUES (?1, 'Fund ' || ?1, '', 0)", zip(ACCOUNTS))
+        sql.executemany("INSERT INTO accounts VALUES (?1, 'Fund ' || ?1, '', 0, '')", zip(ACCOUNTS))
         for number in range(count):
             skewed = number >= FEW and draw.random() < 0.98
             group = 0 if number % 100 == 0 else number // 3

@@ -17,7 +17,7 @@ import numpy as np
 from benchmarks import returns_markets as markets
 from ringwatch.detectors.detection import Context
 from ringwatch.detectors.returns.detector import ReturnsDetector
-from ringwatch.settings.returns import ReturnsSettings
+from ringwatch.detectors.returns.settings import ReturnsSettings
 from ringwatch.tracking.attendance import Attendance
 from ringwatch.tracking.groups import Group, Kind
 from ringwatch.tracking.tracker import Sighting, track

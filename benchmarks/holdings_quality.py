@@ -14,9 +14,9 @@ from harness.holdings_markets import plant_ring, real_funds, sectors, snapshot_o
 from ringwatch.bars import format_short
 from ringwatch.detectors.detection import Context, Members
 from ringwatch.detectors.holdings.detector import HoldingsDetector
+from ringwatch.detectors.holdings.settings import HoldingsSettings
 from ringwatch.feeds.holdings.snapshot import HoldingsSnapshot
 from ringwatch.reference import Reference
-from ringwatch.settings.holdings import HoldingsSettings
 from ringwatch_algorithms.pool import ThreadPool
 
 SECTORS = sectors()

@@ -17,12 +17,12 @@ from benchmarks.figure import Figure, best_time
 from ringwatch.bars import DAY
 from ringwatch.detectors.detection import Context
 from ringwatch.detectors.holdings.detector import HoldingsDetector
+from ringwatch.detectors.holdings.settings import HoldingsSettings
 from ringwatch.engine.engine import Engine
 from ringwatch.feeds.holdings.batch import HoldingsBatch
 from ringwatch.feeds.holdings.snapshot import HoldingsSnapshot
 from ringwatch.feeds.steps import BarClosed
 from ringwatch.reference import Reference
-from ringwatch.settings.holdings import HoldingsSettings
 from ringwatch.settings.root import Settings
 from ringwatch_algorithms.pool import ThreadPool
 from ringwatch_algorithms.portfolios.distance import distance_matrix, prepare

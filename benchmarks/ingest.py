@@ -18,6 +18,7 @@ from harness.broker import Broker
 from harness.messages import START
 from harness.topics import unique_topics
 from ringwatch.bars import DAY, format_short
+from ringwatch.detectors.returns.settings import ReturnsSettings
 from ringwatch.engine.engine import Engine
 from ringwatch.feeds.returns.batch import ReturnBatch
 from ringwatch.kafka_client import create_topics, open_consumer, open_producer
@@ -25,7 +26,6 @@ from ringwatch.service.ingest_loop import IngestLoop
 from ringwatch.service.metrics import Metrics
 from ringwatch.service.status import DaemonStatus
 from ringwatch.settings.kafka import KafkaSettings
-from ringwatch.settings.returns import ReturnsSettings
 from ringwatch.settings.root import Settings
 from ringwatch.sources.kafka.publishing import Publisher, home
 from ringwatch.sources.kafka.source import KafkaSource

@@ -18,7 +18,7 @@ from benchmarks import returns_markets as markets
 from benchmarks.figure import Figure, best_time
 from ringwatch.detectors.detection import Context
 from ringwatch.detectors.returns.detector import ReturnsDetector
-from ringwatch.settings.returns import ReturnsSettings
+from ringwatch.detectors.returns.settings import ReturnsSettings
 from ringwatch_algorithms.alc.clustering import cluster
 from ringwatch_algorithms.pool import ThreadPool
 

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ringwatch.detectors.returns.settings import ReturnsSettings
 from ringwatch.engine.engine import Engine
 from ringwatch.feeds.returns.batch import ReturnBatch
 from ringwatch.feeds.returns.snapshot import ReturnsSnapshot
 from ringwatch.feeds.steps import BarClosed
-from ringwatch.settings.returns import ReturnsSettings
 from ringwatch.settings.root import Settings
 from ringwatch_algorithms.pool import Pool, ThreadPool
 

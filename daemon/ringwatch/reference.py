@@ -9,6 +9,7 @@ class Account(NamedTuple):
     name: str = ""
     affiliation: str = ""
     passive: bool = False
+    portfolio: str = ""  # accounts that share it, such as share classes, count as one
 
 
 class Instrument(NamedTuple):

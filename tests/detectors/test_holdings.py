@@ -22,10 +22,10 @@ from ringwatch.detectors.detection import Context
 from ringwatch.detectors.holdings.detector import HoldingsDetector
 from ringwatch.detectors.holdings.market import Market
 from ringwatch.detectors.holdings.null import rarity
+from ringwatch.detectors.holdings.settings import HoldingsSettings
 from ringwatch.detectors.holdings.significance import score_groups
 from ringwatch.feeds.snapshot import LeftOut
 from ringwatch.reference import Instrument, Reference
-from ringwatch.settings.holdings import HoldingsSettings
 from ringwatch_algorithms.pool import ThreadPool
 
 SECTORS = sectors()

@@ -10,8 +10,8 @@ from pydantic import ValidationError
 from harness.returns_markets import Ring, account, market, snapshot
 from ringwatch.detectors.detection import Context
 from ringwatch.detectors.returns.detector import ReturnsDetector
+from ringwatch.detectors.returns.settings import ReturnsSettings
 from ringwatch.feeds.snapshot import LeftOut
-from ringwatch.settings.returns import ReturnsSettings
 from ringwatch_algorithms.pool import ThreadPool
 
 

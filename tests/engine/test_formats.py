@@ -14,9 +14,9 @@ from tests.support.timeline import Timeline
 SCHEMA = "SELECT type, name, sql FROM sqlite_master ORDER BY name"
 
 
-@pytest.fixture(params=range(1, len(MIGRATIONS) + 1))
+@pytest.fixture(params=sorted(SAMPLES.glob("*.gz")), ids=lambda path: path.name)
 def sample(request, tmp_path):
-    packed = (SAMPLES / f"format-{request.param}.db.gz").read_bytes()
+    packed = request.param.read_bytes()
     (tmp_path / FILE_NAME).write_bytes(gzip.decompress(packed))
     return tmp_path
 

@@ -47,7 +47,7 @@ def store(database, *alerts, exhibit=None, accounts=()):
     with closing(database.connect()) as sql, transaction(sql):
         for alert in alerts:
             insert_alert(sql, alert, exhibit)
-        sql.executemany("REPLACE INTO accounts VALUES (?, ?, ?, 0)", accounts)
+        sql.executemany("REPLACE INTO accounts VALUES (?, ?, ?, 0, '')", accounts)
 
 
 def make_evidence(members, text="Rare stock"):

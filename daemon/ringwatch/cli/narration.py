@@ -67,5 +67,5 @@ class Narrator:
         note(f"Alerts: {self._counts[False]} raised, {self._counts[True]} held back.{keep}")
 
     def _name(self, account: str) -> str:
-        name, affiliation, _ = self._accounts.get(account, Account(account))
+        name, affiliation, *_ = self._accounts.get(account, Account(account))
         return f"{name} ({affiliation})" if affiliation else name

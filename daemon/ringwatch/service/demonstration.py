@@ -12,7 +12,7 @@ from ringwatch.errors import UserError
 from ringwatch.feeds.holdings.batch import HoldingsBatch
 from ringwatch.feeds.returns.batch import ReturnBatch
 from ringwatch.feeds.steps import FEEDS
-from ringwatch.reference import Account, Instrument, Reference
+from ringwatch.reference import Instrument, Reference
 from ringwatch.service.daemon import Plan
 from ringwatch.service.supervisor import Supervisor
 from ringwatch.settings.root import Settings
@@ -70,7 +70,7 @@ def write_reference(reference: Reference, folder: Path) -> None:
     """Files that are already there must be the demo's own, so that no real ones are replaced."""
     tables: dict[str, list[tuple[object, ...]]] = {
         "accounts.csv": [
-            ("account", *Account._fields),
+            ("account", "name", "affiliation", "passive"),
             *(
                 (key, a.name, a.affiliation, int(a.passive))
                 for key, a in reference.accounts.items()

@@ -3,11 +3,10 @@
 import re
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
-from ringwatch.feeds.steps import Feed
 from ringwatch.settings.section import Duration, Section
 
 _ADDRESS = re.compile(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\]):(\d{1,5})")
@@ -92,5 +91,5 @@ class KafkaSettings(Section):
         return self
 
     @property
-    def topics(self) -> dict[Feed, str]:
+    def topics(self) -> dict[Any, str]:
         return {"returns": self.returns_topic, "holdings": self.holdings_topic}

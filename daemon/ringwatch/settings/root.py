@@ -5,20 +5,25 @@ import tomllib
 from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, ValidationError, create_model, field_validator
 
 from ringwatch.bars import DAY, MILLISECOND, Bars
+from ringwatch.catalog import DETECTORS, FEEDS
 from ringwatch.errors import UserError
 from ringwatch.settings.files import FileSettings
-from ringwatch.settings.holdings import HoldingsSettings
 from ringwatch.settings.http import HttpSettings
 from ringwatch.settings.kafka import KafkaSettings
-from ringwatch.settings.returns import ReturnsSettings
 from ringwatch.settings.section import Duration, Section
 from ringwatch.settings.service import BackupSettings, HealthSettings, LogSettings, SinkSettings
+
+if TYPE_CHECKING:
+    from ringwatch.detectors.holdings.settings import HoldingsSettings
+    from ringwatch.detectors.returns.settings import ReturnsSettings
+    from ringwatch.feeds.trades.settings import TradesFeedSettings
 
 _PREFIX = "RINGWATCH_"
 # Kubernetes sets these in every pod that can see a Service named ringwatch.
@@ -34,7 +39,7 @@ class ComputeSettings(Section):
     """A Dask scheduler's address, to run the neighbour search and bootstrap on its workers."""
 
 
-class Settings(Section):
+class CommonSettings(Section):
     bar: Duration = timedelta(days=1)
     """The length of a bar: a part of a day that divides it, or up to 21 whole days."""
     timezone: ZoneInfo | None = None
@@ -45,8 +50,6 @@ class Settings(Section):
     """A file of account names, affiliations and index trackers."""
     instruments: Path | None = None
     """A file of instrument names and sectors."""
-    returns: ReturnsSettings = Field(default_factory=ReturnsSettings)
-    holdings: HoldingsSettings = Field(default_factory=HoldingsSettings)
     files: FileSettings = Field(default_factory=FileSettings)
     kafka: KafkaSettings = Field(default_factory=KafkaSettings)
     sinks: SinkSettings = Field(default_factory=SinkSettings)
@@ -67,6 +70,25 @@ class Settings(Section):
     @property
     def bars(self) -> Bars:
         return Bars(self.bar // MILLISECOND, self.timezone)
+
+
+def _with_catalog() -> Any:
+    """The settings, with a table for each feed and detector."""
+    paths = {name: entry.settings for name, entry in FEEDS.items()}
+    paths |= {name: entry.settings for name, entry in DETECTORS.items()}
+    models = {name: resolve_name(path) for name, path in paths.items()}
+    tables: Any = {name: (model, Field(default_factory=model)) for name, model in models.items()}
+    return create_model("Settings", __base__=CommonSettings, __module__=__name__, **tables)
+
+
+if TYPE_CHECKING:
+
+    class Settings(CommonSettings):
+        returns: ReturnsSettings = Field(default_factory=ReturnsSettings)
+        holdings: HoldingsSettings = Field(default_factory=HoldingsSettings)
+        trades: TradesFeedSettings = Field(default_factory=TradesFeedSettings)
+else:
+    Settings = _with_catalog()
 
 
 def load_settings(config: Path | None = None, flags: Mapping[str, Any] | None = None) -> Settings:

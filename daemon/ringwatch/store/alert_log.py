@@ -19,11 +19,12 @@ def insert_alert(
     """Call inside a transaction. An id that is already stored is left as it is."""
     cursor = connection.execute(
         "INSERT OR IGNORE INTO alerts"
-        " (id, type, detector, subject, time, severity, held, deliver, member_count)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        " (id, type, detector, subject, time, severity, held, deliver, member_count,"
+        " case_id, priority, pattern) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (
             *(alert.id, alert.type, alert.detector, alert.subject, alert.time),
             *(alert.data["severity"], alert.held, deliver and not alert.held, len(alert.members)),
+            *map(alert.data.get, ("case", "priority", "pattern")),
         ),
     )
     if not cursor.rowcount:

@@ -152,7 +152,7 @@ class StateStore:
         accounts = self._sql.execute("SELECT * FROM accounts").fetchall()
         instruments = self._sql.execute("SELECT * FROM instruments").fetchall()
         return Reference(
-            {key: Account(name, owner, bool(passive)) for key, name, owner, passive in accounts},
+            {key: Account(a, b, bool(passive), c) for key, a, b, passive, c in accounts},
             {key: Instrument(name, sector) for key, name, sector in instruments},
         )
 
@@ -160,7 +160,7 @@ class StateStore:
         self._sql.execute("DELETE FROM accounts")
         self._sql.execute("DELETE FROM instruments")
         accounts = ((key, *facts) for key, facts in reference.accounts.items())
-        self._sql.executemany("INSERT INTO accounts VALUES (?, ?, ?, ?)", accounts)
+        self._sql.executemany("INSERT INTO accounts VALUES (?, ?, ?, ?, ?)", accounts)
         instruments = ((key, *facts) for key, facts in reference.instruments.items())
         self._sql.executemany("INSERT INTO instruments VALUES (?, ?, ?)", instruments)
 

@@ -66,7 +66,10 @@ class AlertWriter:
         ]
         data = {
             "group": group.id,
+            "case": "c" + group.id[1:],
             "detector": self.detector,
+            "pattern": "together",
+            "priority": round(min(-group.log10_p, 100)),
             "members": list(group.members),
             "member_count": len(group.members),
             "joined": list(change.joined),

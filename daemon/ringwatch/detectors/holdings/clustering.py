@@ -9,8 +9,8 @@ from ringwatch.detectors.holdings.crowds import dominant_crowds, near_clones
 from ringwatch.detectors.holdings.groups import NO_GROUPS, Groups
 from ringwatch.detectors.holdings.links import find_links
 from ringwatch.detectors.holdings.market import Market
+from ringwatch.detectors.holdings.settings import HoldingsSettings
 from ringwatch.detectors.holdings.significance import score_groups
-from ringwatch.settings.holdings import HoldingsSettings
 from ringwatch_algorithms.density.adaptive import adaptive_dbscan
 from ringwatch_algorithms.pool import Pool
 from ringwatch_algorithms.portfolios.duplicates import distinct_rows

@@ -11,8 +11,8 @@ from ringwatch.detectors.holdings.clustering import paper_groups, tested_groups
 from ringwatch.detectors.holdings.continuity import carry_over
 from ringwatch.detectors.holdings.evidence import Witness
 from ringwatch.detectors.holdings.market import Market
+from ringwatch.detectors.holdings.settings import HoldingsSettings
 from ringwatch.feeds.holdings.snapshot import HoldingsSnapshot
-from ringwatch.settings.holdings import HoldingsSettings
 from ringwatch_algorithms.pool import Pool
 from ringwatch_algorithms.portfolios.distance import pair_distances
 

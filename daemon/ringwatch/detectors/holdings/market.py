@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from ringwatch.detectors.detection import Members
 from ringwatch.detectors.holdings.groups import Groups
 from ringwatch.detectors.holdings.null import Null, fit_null
+from ringwatch.detectors.holdings.settings import HoldingsSettings
 from ringwatch.detectors.holdings.significance import score_groups
 from ringwatch.detectors.holdings.themes import themes
 from ringwatch.feeds.holdings.snapshot import HoldingsSnapshot
 from ringwatch.feeds.snapshot import LeftOut, place_of
 from ringwatch.reference import Instrument, Reference
-from ringwatch.settings.holdings import HoldingsSettings
 from ringwatch_algorithms.portfolios.distance import Portfolios, Rows, prepare
 from ringwatch_algorithms.portfolios.duplicates import Distinct, distinct_rows
 

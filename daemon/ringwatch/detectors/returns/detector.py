@@ -9,9 +9,9 @@ from ringwatch.detectors.returns.evidence import describe
 from ringwatch.detectors.returns.market import Market
 from ringwatch.detectors.returns.paper import paper_groups
 from ringwatch.detectors.returns.roster import Entry, Roster
+from ringwatch.detectors.returns.settings import ReturnsSettings
 from ringwatch.feeds.returns.snapshot import ReturnsSnapshot
 from ringwatch.feeds.snapshot import LeftOut
-from ringwatch.settings.returns import ReturnsSettings
 from ringwatch_algorithms.pool import Pool, serial_blas
 
 _NEAREST = 10

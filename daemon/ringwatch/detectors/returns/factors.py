@@ -13,7 +13,7 @@ from scipy.linalg import eigh
 from ringwatch.detectors.returns.blocks import noise_edge, without_rings
 from ringwatch.detectors.returns.sectors import copies, least_standing, nearly, survey
 from ringwatch.detectors.returns.series import Accounts
-from ringwatch.settings.returns import ReturnsSettings
+from ringwatch.detectors.returns.settings import ReturnsSettings
 from ringwatch_algorithms.alc.scores import Rows
 
 Mask = NDArray[np.bool_]

@@ -9,9 +9,9 @@ from ringwatch.detectors.detection import Members
 from ringwatch.detectors.returns.correlation import window_ladder, window_units
 from ringwatch.detectors.returns.factors import remove_factors
 from ringwatch.detectors.returns.series import Accounts, usable_series
+from ringwatch.detectors.returns.settings import ReturnsSettings
 from ringwatch.feeds.returns.snapshot import ReturnsSnapshot
 from ringwatch.feeds.snapshot import place_of
-from ringwatch.settings.returns import ReturnsSettings
 from ringwatch_algorithms.alc.scores import Rows, normal_scores
 from ringwatch_algorithms.alc.search import Floats
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from ringwatch.detectors.returns.market import Market
 from ringwatch.detectors.returns.roster import Entry
+from ringwatch.detectors.returns.settings import ReturnsSettings
 from ringwatch.detectors.returns.significance import Group
 from ringwatch.errors import UserError
-from ringwatch.settings.returns import ReturnsSettings
 from ringwatch_algorithms.alc.bootstrap import MOST_PAPER_SERIES, bootstrap
 from ringwatch_algorithms.alc.scores import unit_rows
 from ringwatch_algorithms.pool import Pool

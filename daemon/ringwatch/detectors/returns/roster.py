@@ -10,9 +10,9 @@ from ringwatch.detectors.returns.candidates import candidates
 from ringwatch.detectors.returns.market import Market
 from ringwatch.detectors.returns.membership import Membership, current, mostly_known
 from ringwatch.detectors.returns.series import Accounts
+from ringwatch.detectors.returns.settings import ReturnsSettings
 from ringwatch.detectors.returns.significance import Bond, Group, needed_evidence
 from ringwatch.detectors.returns.stability import nearest_outsiders, stability
-from ringwatch.settings.returns import ReturnsSettings
 from ringwatch_algorithms.alc.scores import Rows
 from ringwatch_algorithms.alc.search import Floats
 from ringwatch_algorithms.pool import Pool

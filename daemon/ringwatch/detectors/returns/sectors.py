@@ -12,7 +12,7 @@ import numpy as np
 from ringwatch.detectors.returns.blocks import tightness
 from ringwatch.detectors.returns.correlation import window_units
 from ringwatch.detectors.returns.series import Accounts
-from ringwatch.settings.returns import ReturnsSettings
+from ringwatch.detectors.returns.settings import ReturnsSettings
 from ringwatch_algorithms.alc.clustering import cluster
 from ringwatch_algorithms.alc.partners import strongest_partners
 from ringwatch_algorithms.alc.scores import Rows

@@ -16,14 +16,15 @@ class NamedAccount:
 
 
 def named_accounts(sql: Connection, accounts: Iterable[str]) -> list[NamedAccount]:
-    query = "SELECT * FROM accounts WHERE account = ?"
+    query = "SELECT account, name, affiliation, passive FROM accounts WHERE account = ?"
     return [named(*sql.execute(query, (key,)).fetchone() or (key,)) for key in accounts]
 
 
 def search_accounts(sql: Connection, text: str, limit: int) -> list[NamedAccount]:
     """Those whose id, name or affiliation holds the text. An exact id comes first."""
     rows = sql.execute(
-        "SELECT * FROM accounts WHERE instr(lower(account), lower(:text))"
+        "SELECT account, name, affiliation, passive FROM accounts"
+        " WHERE instr(lower(account), lower(:text))"
         " OR instr(lower(name), lower(:text)) OR instr(lower(affiliation), lower(:text))"
         " ORDER BY account != :text, account LIMIT :limit",
         {"text": text, "limit": limit},

@@ -4,16 +4,15 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from ringwatch.feeds.returns.settings import ReturnsFeedSettings
 from ringwatch.settings.detector import DetectorSettings
 
 Window = Annotated[int, Field(ge=10, le=5000)]
 
 
-class ReturnsSettings(DetectorSettings):
+class ReturnsSettings(DetectorSettings, ReturnsFeedSettings):
     method: Literal["tested", "paper"] = "tested"
     """`paper` reports every bootstrap ALC cluster of the raw returns, with no test for chance."""
-    history: int = Field(250, ge=20, le=5000)
-    """Bars kept for each account."""
     min_bars: int = Field(40, ge=20)
     """Bars needed before the first run. A shorter `history` lowers it."""
     windows: tuple[Window, ...] = Field((20, 40, 80), min_length=1, max_length=8)
@@ -30,8 +29,6 @@ class ReturnsSettings(DetectorSettings):
     """The one window, in bars, that the `paper` method clusters."""
     paper_resamples: int = Field(2200, ge=1, le=100_000)
     """How many samples of the accounts the `paper` method clusters in each run."""
-    max_accounts: int = Field(250_000, ge=2)
-    """Accounts beyond this many are refused."""
     leave_after: int = Field(5, ge=1)
     """Rounds of new data in which a member must be apart from its group before it leaves."""
     dissolve_after: int = Field(5, ge=1)
