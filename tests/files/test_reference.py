@@ -69,3 +69,9 @@ def test_an_unknown_header_is_pointed_out_and_can_be_chosen(tmp_path):
 def test_a_broken_file_is_refused(tmp_path, content, cause):
     with pytest.raises(UserError, match=cause):
         accounts(write(tmp_path, content))
+
+
+def test_share_classes_name_their_portfolio(tmp_path):
+    path = write(tmp_path, "ticker,portfolio\nA,P1\nB,n/a\n")
+    accounts = read_reference(Settings(accounts=path)).accounts
+    assert {name: each.portfolio for name, each in accounts.items()} == {"A": "P1", "B": ""}

@@ -50,6 +50,23 @@ def read(kind, *paths, settings=None, **files) -> Reading:
     return reading
 
 
+def read_trades(*paths, settings=None, until=None, **files) -> list[tuple]:
+    """Each trade's time, account, instrument, quantity, price and id."""
+    history = read_history(Settings(files=files, **settings or {}), trades=paths, until=until)
+    return [
+        (
+            format_short(int(batch.times[at])),
+            batch.accounts[batch.codes[at]],
+            batch.instruments[batch.instrument_codes[at]],
+            batch.quantities[at],
+            batch.prices[at] if batch.prices[at] > 0 else None,
+            batch.ids and batch.ids[at],
+        )
+        for batch in history.batches()
+        for at in range(len(batch.codes))
+    ]
+
+
 def refusal(kind, *paths, **options) -> str:
     with pytest.raises(UserError) as error:
         read(kind, *paths, **options)

@@ -21,6 +21,7 @@ _FILES = {
     "returns": "Simple returns: a file or a folder. Repeatable.",
     "prices": "Prices, which become returns: a file or a folder. Repeatable.",
     "holdings": "Portfolios: a file or a folder. Repeatable.",
+    "trades": "Trades: a file or a folder. Repeatable.",
 }
 # The key in [files]: its flag, the flag's value, and the help.
 _READING = {
@@ -41,21 +42,29 @@ _READING = {
 
 @dataclass
 class Inputs:
-    paths: dict[str, list[Path]]  # under "returns", "prices" and "holdings"
+    paths: dict[str, list[Path]]  # under "returns", "prices", "holdings" and "trades"
     flags: dict[str, Any]  # for load_settings
+    until: str | None = None  # as written
     _ids: tuple[list[str], list[str]] = field(default=([], []), init=False, repr=False)
 
     @property
     def given(self) -> bool:
         return any(self.paths.values())
 
+    def last_time(self, settings: "Settings") -> int | None:
+        """The last instant that --until admits, in epoch milliseconds."""
+        from ringwatch.sources.files.times import Until
+
+        order = settings.files.date_order
+        return Until(self.until, settings.bars, order).time if self.until else None
+
     def read(self, settings: "Settings") -> "History":
         """Read the files, and say on stderr what was read."""
         if not self.given:
-            raise UserError("no input: give --returns, --prices or --holdings")
+            raise UserError("no input: give --returns, --prices, --holdings or --trades")
         from ringwatch.sources.files.history import read_history
 
-        history = read_history(settings, **self.paths)
+        history = read_history(settings, until=self.until, **self.paths)
         for line in history.summary:
             _say(line)
         self._ids = history.ids()
@@ -91,12 +100,14 @@ def takes_inputs(command: Callable[..., None]) -> Callable[..., None]:
                 flags.setdefault("files.encodings", {})[Path(file).name] = encoding
             else:
                 flags["files.encoding"] = encoding
-        command(inputs=Inputs(paths, flags), **given)
+        command(inputs=Inputs(paths, flags, given.pop("until")), **given)
 
     own = inspect.signature(command, eval_str=True).parameters
     parameters = [parameter for name, parameter in own.items() if name != "inputs"]
     for kind, text in _FILES.items():
         parameters.append(_option(kind, list[Path], f"--{kind}", "PATH", text, "Input"))
+    text = "Use no data after this time. A date includes its whole day."
+    parameters.append(_option("until", str, "--until", "TIME", text, "Input"))
     for key, (flag, value, text) in _READING.items():
         shape = list[str] if key in ("columns", "encoding") else str
         parameters.append(_option(f"files_{key}", shape, flag, value, text, "Reading files"))

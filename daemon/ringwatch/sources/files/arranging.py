@@ -21,9 +21,11 @@ from ringwatch.sources.files.headers import (
 from ringwatch.sources.files.layout import Layout
 from ringwatch.sources.files.report import listed, quoted
 from ringwatch.sources.files.spellings import is_date, is_time
+from ringwatch.sources.files.trade_cells import Side, read_side
 from ringwatch.sources.files.wide import arrange_series
 
 _CLOCK = re.compile(r"(1899-12-3[01] )?\d\d?:\d\d.*")
+_CODE = re.compile(r"[-+.\d]+|[LlPp]")  # a side only under a header that says so
 _ENDS_IN_PERCENT = re.compile(r"\D%[)\]]?$|^%$")  # not a fund called Equity 60%
 
 
@@ -67,6 +69,8 @@ def _find_layout(table: Table, kind: Kind, options: FileSettings) -> Layout | No
     if kind in ("returns", "prices"):
         arrange_series(layout, found, kind, options)
     else:
+        if kind == "trades" and "side" not in options.columns:
+            _find_side(layout, found)
         layout.take_long(found, kind)
     if layout.values:
         _read_units(layout)
@@ -94,6 +98,19 @@ def _find_time(layout: Layout, found: Found, kind: Kind, chosen: bool) -> None:
         layout.keys["time"] = found["time"][0]
         if clocks and clocks[0] != layout.keys["time"]:
             layout.keys["clock"] = clocks[0]
+
+
+def _find_side(layout: Layout, found: Found) -> None:
+    """A column called Type may hold anything, so go by what the cells say."""
+    named = found.pop("side", [])
+    taken = {at for columns in found.values() for at in columns}
+    worded = [at for at in edges(layout.header) if not layout.mostly(at, _CODE.fullmatch)]
+    for at in named + [at for at in worded if at not in taken]:
+        if layout.mostly(at, lambda cell: read_side(cell) != Side.UNKNOWN):
+            found["side"] = [at]
+            return
+    if named and plain(layout.header[named[0]]) != "type":
+        found["side"] = named
 
 
 def _row_numbers(layout: Layout) -> list[int]:

@@ -88,6 +88,18 @@ def clean_id(text: str) -> str:
     return "" if name in _NO_ID else name
 
 
+def clean_ids(cells: pl.Series) -> pl.Series:
+    """For ids too many to look at one by one. Null is no id."""
+    text = as_text(cells).str.strip_chars()
+    return text.set(text.is_in(sorted(_NO_ID)).fill_null(False), None)
+
+
+def has_words(cells: pl.Series, pattern: str) -> NDArray[np.bool_]:
+    return (
+        as_text(cells).str.strip_chars().str.contains(f"(?i){pattern}").fill_null(False).to_numpy()
+    )
+
+
 def is_total(name: str) -> bool:
     return bool(_TOTAL.fullmatch(name))
 

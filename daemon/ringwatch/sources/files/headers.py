@@ -6,20 +6,23 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Literal
 
-Kind = Literal["returns", "prices", "holdings", "accounts", "instruments"]
+Kind = Literal["returns", "prices", "holdings", "trades", "accounts", "instruments"]
 Chosen = Mapping[Any, str]  # the user's header for a role
 Found = dict[str, list[int]]  # the columns of each role
 
-_TIME = """time date datetime timestamp asof asofdate tradedate tradingdate tradingday navdate
+_TIME = """executiontime exectime orderexecutiontime filltime transacttime tradetime
+    time date datetime timestamp asof asofdate tradedate tradingdate tradingday navdate
+    dealdate transactiondate executiondate activitydate rundate 成交日期 成交时间
     pricedate valuationdate holdingsdate holdingdate positiondate reportdate enddate
     periodend caldt dates dt day period quarter month week datum fecha
     日期 交易日期 净值日期 截止日期 报告期 时间 季度"""
-_ACCOUNT = """account accountid accountnumber accountno accountcode acct acctid fundid fundcode
-    fundticker fundsymbol fund portfolioid portfoliocode portfolio etf konto fonds 账户 基金代码"""
+_ACCOUNT = """account accountid accountnumber accountno accountcode acct acctid clientaccountid
+    clientid clientcode customerid 资金账号 股东账号 fundid fundcode fundticker fundsymbol fund
+    portfolioid portfoliocode portfolio etf konto fonds 账户 基金代码"""
 _ACCOUNT_NAME = " accountname fundname portfolioname"
 _INSTRUMENT = """instrument instrumentid ticker symbol tickersymbol stockticker holdingticker
-    securityid stockcode tscode isin cusip sedol permno wkn security stock asset
-    股票代码 证券代码 代码 code"""
+    securityid securitycode scripcode stockcode tscode isin cusip sedol permno wkn
+    security stock asset 股票代码 证券代码 代码 code"""
 _SERIES = f"{_ACCOUNT} {_INSTRUMENT} series id {_ACCOUNT_NAME} name"
 _RETURN = """return returns simplereturn dailyreturn dailyreturns totalreturn netreturn
     monthlyreturn weeklyreturn ret pctchange pctchg changepct rendite
@@ -48,12 +51,27 @@ _NAMES: dict[Kind, dict[str, str]] = {
         "weight": _WEIGHT,
         "side": "longshort longorshort positionside side direction 多空",
     },
+    "trades": {
+        "time": _TIME,
+        "account": f"{_ACCOUNT} client customer {_ACCOUNT_NAME} clientname customername trader",
+        "instrument": _INSTRUMENT + " tradingsymbol scrip securityname",
+        "quantity": """filledquantity filledqty executedquantity execqty lastqty quantity qty
+            quantitytraded tradedquantity tradedqty signedquantity shares noofshares units size
+            volume stück anzahl menge 成交数量 数量""",
+        "side": """side buysell buyorsell bs direction action dealtype tradetype transactiontype
+            transcode type 买卖方向 买卖标志 操作""",
+        "price": """price tradeprice executionprice execprice fillprice lastpx avgprice
+            averageprice tradepricewghtavgprice tprice kurs 成交价格 成交均价 成交价""",
+        "id": "executionid execid fillid tradeid transactionid id 成交编号",
+        "status": "status tradestatus orderstatus state cancelled canceled iscancelled 状态",
+    },
     "accounts": {
-        "account": f"{_ACCOUNT} {_INSTRUMENT} id",
+        "account": f"{_ACCOUNT.replace(' portfolio ', ' ')} {_INSTRUMENT} id portfolio",
         "name": f"name {_ACCOUNT_NAME} 名称 基金名称 基金简称",
         "affiliation": "affiliation company managementcompany fundfamily family owner"
         " 基金公司 管理人",
         "passive": "passive ispassive indextracker tracker indexfund",
+        "portfolio": "portfolio",
     },
     "instruments": {
         "instrument": _INSTRUMENT + " id",
@@ -63,7 +81,12 @@ _NAMES: dict[Kind, dict[str, str]] = {
 }
 ROLES = {kind: {role: each.split() for role, each in _NAMES[kind].items()} for kind in _NAMES}
 TIME_NAMES = _TIME.split()
-VALUE_ROLE: dict[Kind, str] = {"returns": "return", "prices": "price", "holdings": "weight"}
+VALUE_ROLE: dict[Kind, str] = {
+    "returns": "return",
+    "prices": "price",
+    "holdings": "weight",
+    "trades": "quantity",
+}
 # Beside one of these, a closing price is a field of one series, not one account among many.
 QUOTE_FIELDS = frozenset(
     {"open", "high", "low", "volume", "vol", "erster", "hoch", "tief", "volumen"}
@@ -89,20 +112,24 @@ def says_percent(header: str) -> bool:
 
 
 def find_roles(header: Sequence[str], kind: Kind, chosen: Chosen) -> Found:
-    """For each role, the columns that bear its best name. The user's choice comes first."""
+    """For each role, the columns that bear its best name. The user's choice comes first.
+
+    A role for which the user chose an empty header has no column.
+    """
     by_name: dict[str, list[int]] = {}
     for column, cell in enumerate(header):
         if cell and not cell.isdecimal():
             by_name.setdefault(plain(cell), []).append(column)
     roles = ROLES[kind]
-    found = {role: match_header(header, chosen[role]) for role in roles if role in chosen}
+    found = {role: match_header(header, chosen[role]) for role in roles if chosen.get(role)}
     found = {role: columns for role, columns in found.items() if columns}
     for role, names in roles.items():
         taken = {column for columns in found.values() for column in columns}
         free = (
             [at for at in by_name[name] if at not in taken] for name in names if name in by_name
         )
-        if role not in found and (columns := next(filter(None, free), None)):
+        wanted = role not in found and chosen.get(role) != ""
+        if wanted and (columns := next(filter(None, free), None)):
             found[role] = columns
     return found
 

@@ -1,4 +1,4 @@
-"""Files of returns, prices and holdings, as the batches that the engine takes."""
+"""Files of returns, prices, holdings and trades, as the batches that the engine takes."""
 
 import heapq
 from collections.abc import Iterator, Sequence
@@ -11,6 +11,7 @@ from ringwatch.bars import DAY, format_short
 from ringwatch.errors import UserError
 from ringwatch.feeds.holdings.batch import HoldingsBatch
 from ringwatch.feeds.returns.batch import ReturnBatch
+from ringwatch.feeds.trades.batch import TradeBatch
 from ringwatch.settings.root import Settings
 from ringwatch.sources.files.headers import ROLES, Kind, match_header
 from ringwatch.sources.files.portfolios import Portfolios, make_portfolios
@@ -18,7 +19,10 @@ from ringwatch.sources.files.prices import to_returns
 from ringwatch.sources.files.report import Report, counted, listed, quoted
 from ringwatch.sources.files.rows import Rows, check_accounts, read_rows
 from ringwatch.sources.files.series import Series, is_first, join_series, make_series
+from ringwatch.sources.files.times import Until
+from ringwatch.sources.files.trades import Trades, make_trades
 
+Feed = Series | Portfolios | Trades
 _SPANS = {"d": DAY, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
 
 
@@ -26,21 +30,28 @@ _SPANS = {"d": DAY, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
 class History:
     returns: Series | None
     holdings: Portfolios | None
+    trades: Trades | None
     summary: list[str]  # what was read and what was skipped, for stderr
 
-    def batches(self) -> Iterator[ReturnBatch | HoldingsBatch]:
-        """One batch for each feed and bar, in bar order, with returns before holdings."""
-        feeds = [feed.batches() for feed in (self.returns, self.holdings) if feed]
+    def _feeds(self) -> list[Feed]:
+        return [feed for feed in (self.returns, self.holdings, self.trades) if feed]
+
+    def batches(self) -> Iterator[ReturnBatch | HoldingsBatch | TradeBatch]:
+        """One batch for each feed and bar, in bar order: returns, then holdings, then trades."""
+        feeds = [feed.batches() for feed in self._feeds()]
         return heapq.merge(*feeds, key=lambda batch: batch.bar)
 
     def ids(self) -> tuple[list[str], list[str]]:
         """Every account, and every instrument."""
-        feeds = [feed.accounts for feed in (self.returns, self.holdings) if feed]
-        accounts = feeds[0] if len(feeds) == 1 else sorted(set().union(*feeds))
-        return accounts, self.holdings.instruments if self.holdings else []
+        instruments = [feed.instruments for feed in (self.holdings, self.trades) if feed]
+        return _union([feed.accounts for feed in self._feeds()]), _union(instruments)
 
     def __len__(self) -> int:
-        return sum(_count_bars(feed) for feed in (self.returns, self.holdings) if feed)
+        return sum(map(_count_bars, self._feeds()))
+
+
+def _union(lists: list[list[str]]) -> list[str]:
+    return lists[0] if len(lists) == 1 else sorted(set().union(*lists))
 
 
 def read_history(
@@ -48,10 +59,14 @@ def read_history(
     returns: Sequence[Path] = (),
     prices: Sequence[Path] = (),
     holdings: Sequence[Path] = (),
+    trades: Sequence[Path] = (),
+    until: str | None = None,
 ) -> History:
     """Each path is a file or a folder. A UserError names all that the files leave open."""
     given: dict[Kind, Sequence[Path]] = {"prices": prices, "returns": returns, "holdings": holdings}
-    feeds = {"returns": Report(), "holdings": Report()}
+    given["trades"] = trades
+    last = Until(until, settings.bars, settings.files.date_order) if until else None
+    feeds = {"returns": Report(), "holdings": Report(), "trades": Report()}
     reports = {kind: feeds.get(kind, feeds["returns"]) for kind in given}
     read = {
         kind: read_rows(settings, kind, given[kind], reports[kind]) for kind in given if given[kind]
@@ -64,17 +79,26 @@ def read_history(
         if not len(read[kind].value):
             notes = reports[kind].notes()
             raise UserError("\n".join([f"found no {kind} in {read[kind].source}", *notes]))
-    series, portfolios, summary = None, None, []
-    if returns or prices:
-        source = " and ".join(read[kind].source for kind in read if kind != "holdings")
+    if last:
+        read = {kind: rows.until(last) for kind, rows in read.items()}
+        read = {kind: rows for kind, rows in read.items() if len(rows.value)}
+        if not read:
+            raise UserError(f"all of the data is later than --until {until}")
+    series, portfolios, dealt, summary = None, None, None, []
+    if read.keys() & {"returns", "prices"}:
+        source = " and ".join(read[kind].source for kind in read if kind in ("returns", "prices"))
         series = _series(settings, read, feeds["returns"])
         summary += _summarise("returns", series, source, feeds["returns"], settings.bars.length)
-    if holdings:
+    if "holdings" in read:
         rows = read["holdings"]
         portfolios = make_portfolios(rows, feeds["holdings"])
         length = settings.bars.length
         summary += _summarise("holdings", portfolios, rows.source, feeds["holdings"], length)
-    return History(series, portfolios, summary)
+    if "trades" in read:
+        rows = read["trades"]
+        dealt = make_trades(rows, settings.files.duplicates == "last", feeds["trades"])
+        summary += _summarise("trades", dealt, rows.source, feeds["trades"], settings.bars.length)
+    return History(series, portfolios, dealt, summary)
 
 
 def _unused_columns(settings: Settings, read: dict[Kind, Rows]) -> list[str]:
@@ -83,7 +107,9 @@ def _unused_columns(settings: Settings, read: dict[Kind, Rows]) -> list[str]:
     questions = []
     for role, name in settings.files.columns.items():
         headers = [each for kind in read if role in ROLES[kind] for each in read[kind].headers]
-        if headers and not elsewhere.get(role) and not any(match_header(h, name) for h in headers):
+        if not name or not headers or elsewhere.get(role):
+            continue
+        if not any(match_header(header, name) for header in headers):
             among = listed(list(min(headers)))
             questions.append(f"--column {role}: there is no header {quoted(name)} among {among}.")
     return questions
@@ -112,14 +138,12 @@ def _series(settings: Settings, read: dict[Kind, Rows], report: Report) -> Serie
     return series
 
 
-def _count_bars(feed: Series | Portfolios) -> int:
+def _count_bars(feed: Feed) -> int:
     return int(is_first(feed.stamps[:, 0]).sum())
 
 
-def _summarise(
-    name: str, feed: Series | Portfolios, source: str, report: Report, bar_length: int
-) -> list[str]:
-    steps = np.diff(feed.times_of_busiest())
+def _summarise(name: str, feed: Feed, source: str, report: Report, bar_length: int) -> list[str]:
+    steps = np.diff([] if isinstance(feed, Trades) else feed.times_of_busiest())
     spacing = int(np.quantile(steps, 0.4, method="lower")) if len(steps) else bar_length
     apart = f"times are about {_span(spacing)} apart, but the bar setting is {_span(bar_length)}"
     if spacing < bar_length / 1.5:

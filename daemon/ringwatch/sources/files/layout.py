@@ -48,7 +48,7 @@ class Layout:
                 self.values = columns[:1]
             else:
                 self.keys[role] = columns[0]
-        needed = ["instrument", "weight"] if kind == "holdings" else [value or kind[:-1]]
+        needed = ["instrument"] * (kind in ("holdings", "trades")) + [value or kind[:-1]]
         self.unknown += [role for role in needed if role not in found]
 
     def ask_for_columns(self, where: str) -> str:

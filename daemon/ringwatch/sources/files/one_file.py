@@ -3,22 +3,33 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from ringwatch.limits import MAX_RETURN, MAX_WEIGHT
 from ringwatch.settings.files import FileSettings
 from ringwatch.sources.files.amounts import Amounts, Floats
-from ringwatch.sources.files.distinct import BLANK, Codes, Distinct, as_text
+from ringwatch.sources.files.distinct import BLANK, Codes, Distinct, as_text, has_words
 from ringwatch.sources.files.formats.table import Block, text_series
 from ringwatch.sources.files.headers import VALUE_ROLE, Kind
 from ringwatch.sources.files.layout import Layout
 from ringwatch.sources.files.opening import name_parts
 from ringwatch.sources.files.report import Report, quoted
 from ringwatch.sources.files.skipping import Mask, Skipped
-from ringwatch.sources.files.times import FUTURE
+from ringwatch.sources.files.times import FUTURE, split_quarter_hours
+from ringwatch.sources.files.trade_cells import TradeCells
 
-_SHORT = r"(?i)^\s*(short|s|sell|空|空头)\s*$"
+_SHORT = r"^(short|s|sell|空|空头)$"
+
+
+class Values(NamedTuple):
+    """A block's good values."""
+
+    codes: dict[str, Codes]  # of their times and ids, and their lines
+    numbers: Floats
+    details: pl.DataFrame  # what else their kind of row says
 
 
 @dataclass
@@ -34,6 +45,7 @@ class FileFacts:
     times: Codes = field(default_factory=lambda: np.zeros(0, np.int32))  # each that it mentions
     signed: str = ""  # where a value has a % sign
     unsigned: str = ""  # where one has none
+    lacks_side: bool = False  # and has columns to spare, one of which may be it
 
 
 class OneFile:
@@ -48,14 +60,16 @@ class OneFile:
         self._layout, self._report, self._units = layout, report, options.units
         self._amounts = Amounts(options.decimal, table.separator)
         self._skipped = Skipped(where, place, layout, report)
+        self._trade_cells = TradeCells(layout, self._amounts) if kind == "trades" else None
+        spare = len(list(filter(None, header))) > len(layout.keys) + 1
+        self.facts.lacks_side = spare and "side" not in {*layout.keys, *options.columns}
         self._given = {"account": options.account, "time": options.time}
         self._given |= name_parts(path, options.names)
         one_column = len(layout.values) == 1 and layout.header[layout.values[0]]
         if self._given["account"] and layout.across.get("account") == [one_column]:
             layout.across.clear()  # so the header names the field, not the account
 
-    def read(self, coders: Mapping[str, Distinct]) -> Iterator[tuple[dict[str, Codes], Floats]]:
-        """Blocks of good values, with their lines and the codes of their times and ids."""
+    def read(self, coders: Mapping[str, Distinct]) -> Iterator[Values]:
         layout, where = self._layout, self.facts.where
         if layout.unknown:
             self._report.ask("columns", layout.ask_for_columns(where))
@@ -72,9 +86,9 @@ class OneFile:
         self._describe()
         kept = 0
         for block in layout.table.blocks(layout.wanted):
-            codes, numbers = self._sift(_with_clock(block), coders, across)
-            kept += len(numbers)
-            yield codes, numbers
+            values = self._sift(_with_clock(block), coders, across)
+            kept += len(values.numbers)
+            yield values
         self._skipped.conclude(kept)
         if not kept:
             self._report.note("files with no values", [where])
@@ -122,12 +136,20 @@ class OneFile:
 
     def _sift(
         self, block: Block, coders: Mapping[str, Distinct], across: Mapping[str, Codes]
-    ) -> tuple[dict[str, Codes], Floats]:
+    ) -> Values:
         shape = len(block.lines), len(self._layout.values)
+        keys, trade_cells = dict(block.keys), self._trade_cells
+        details = trade_cells.details(block) if trade_cells else pl.DataFrame()
         numbers, signed = self._amounts.read(block.values)
+        faults = trade_cells.sign(details, numbers) if trade_cells else []
+        if trade_cells:
+            past = np.zeros(len(numbers), np.int64)
+            if "time" in keys:
+                keys["time"], past = split_quarter_hours(keys["time"])
+            details = details.with_columns(past=past)
         numbers, signed = numbers.reshape(shape), signed.reshape(shape)
         codes = {
-            role: across[role] if role in across else coder.encode(block.keys[role])[:, None]
+            role: across[role] if role in across else coder.encode(keys[role])[:, None]
             for role, coder in coders.items()
         }
         self._mention(codes["time"])
@@ -135,18 +157,23 @@ class OneFile:
         keep = np.abs(numbers) <= most
         for each in codes.values():
             keep &= each >= 0
+        for fault in faults:
+            keep &= ~fault.rows[:, None]
         self._skipped.explain_ragged(block)
         if not (complete := keep.all()):
-            self._skipped.explain(block, codes, numbers, VALUE_ROLE[self.facts.kind], most)
-        if "side" in block.keys:
-            short = as_text(block.keys["side"]).str.contains(_SHORT).fill_null(False).to_numpy()
+            self._skipped.explain(block, codes, numbers, VALUE_ROLE[self.facts.kind], most, faults)
+        if "side" in keys and not trade_cells:
+            short = has_words(keys["side"], _SHORT)
             numbers = np.where(short[:, None], -np.abs(numbers), numbers)
         self._apply_signs(block, numbers, signed & keep, keep)
         codes["line"] = block.lines[:, None]
         flat = {role: np.broadcast_to(each, shape).ravel() for role, each in codes.items()}
         if complete:
-            return flat, numbers.ravel()
-        return {role: each[keep.ravel()] for role, each in flat.items()}, numbers[keep]
+            return Values(flat, numbers.ravel(), details)
+        flat = {role: each[keep.ravel()] for role, each in flat.items()}
+        return Values(
+            flat, numbers[keep], details.filter(keep.ravel()) if details.width else details
+        )
 
     def _apply_signs(self, block: Block, numbers: Floats, signed: Mask, keep: Mask) -> None:
         """Bring values with and without a % sign to one unit. Weights stay in percent."""

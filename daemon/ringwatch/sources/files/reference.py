@@ -52,8 +52,11 @@ def unmatched(kind: Kind, known: Mapping[str, object], ids: Sequence[str]) -> li
     return [line]
 
 
-def _account(spellings: dict[str, str], name: str, affiliation: str, passive: str) -> Account:
-    return Account(name, _category(spellings, affiliation), _is_set(passive))
+def _account(
+    spellings: dict[str, str], name: str, affiliation: str, passive: str, portfolio: str
+) -> Account:
+    shared = "" if portfolio.lower() in _UNKNOWN else clean_id(portfolio)
+    return Account(name, _category(spellings, affiliation), _is_set(passive), shared)
 
 
 def _instrument(spellings: dict[str, str], name: str, sector: str) -> Instrument:
@@ -138,7 +141,7 @@ def _rows(
         layout = choose_layout(str(path), tables, kind, options)
         header, place = layout.header, f"{path} {layout.table.unit}"
         for role, name in options.columns.items():
-            if role in ROLES[kind] and role in ("affiliation", "passive", "sector"):
+            if name and role in ROLES[kind] and role not in ("account", "instrument"):
                 layout.unknown += [] if match_header(header, name) else [role]
         if layout.unknown:
             raise UserError(layout.ask_for_columns(str(path)))

@@ -3,13 +3,15 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
+from ringwatch.bars import DAY
 from ringwatch.errors import UserError
 from ringwatch.settings.root import Settings
 from ringwatch.sources.files.amounts import Floats
@@ -19,7 +21,7 @@ from ringwatch.sources.files.headers import ROLES, Kind
 from ringwatch.sources.files.one_file import FileFacts, OneFile
 from ringwatch.sources.files.opening import list_files, open_tables
 from ringwatch.sources.files.report import EXAMPLES, Report, quoted
-from ringwatch.sources.files.times import Times
+from ringwatch.sources.files.times import QUARTER_HOUR, Times, Until
 from ringwatch.sources.files.units import settle_units
 
 
@@ -32,8 +34,9 @@ class Rows:
     instruments: list[str]  # sorted
     stamp: Codes
     account: Codes
-    instrument: Codes  # empty, except for holdings
+    instrument: Codes  # empty, except for holdings and trades
     value: Floats
+    details: pl.DataFrame  # what else a row of this kind says
     line: Codes
     places: list[str]  # for each file, the words that go before a line's number
     ends: NDArray[np.int64]  # where each file's entries stop
@@ -48,6 +51,27 @@ class Rows:
             account = quoted(self.accounts[self.account[entry]])
             yield f"{self.places[file]} {self.line[entry]} ({account})"
 
+    def keep(self, kept: NDArray[np.bool_]) -> "Rows":
+        account, instrument = self.account[kept], self.instrument[kept[: len(self.instrument)]]
+        return replace(
+            self,
+            accounts=sort_names(self.accounts, account),
+            instruments=sort_names(self.instruments, instrument),
+            stamp=self.stamp[kept],
+            account=account,
+            instrument=instrument,
+            value=self.value[kept],
+            details=self.details.filter(kept) if self.details.width else self.details,
+            line=self.line[kept],
+            ends=np.searchsorted(np.flatnonzero(kept), self.ends),
+        )
+
+    def until(self, until: Until) -> "Rows":
+        admitted = until.admits(self.stamps)
+        rows = self.keep(admitted[self.stamp])
+        ranks = np.cumsum(admitted, dtype=np.int32) - 1
+        return replace(rows, stamps=self.stamps[admitted], stamp=ranks[rows.stamp])
+
 
 def read_rows(settings: Settings, kind: Kind, paths: Sequence[Path], report: Report) -> Rows:
     """Questions are left in the report, and the rows mean nothing until it is settled."""
@@ -57,13 +81,14 @@ def read_rows(settings: Settings, kind: Kind, paths: Sequence[Path], report: Rep
     coders = {role: each for role, each in {"time": times, **ids}.items() if role in ROLES[kind]}
     # These grow in place, where joining the blocks at the end would need twice the memory.
     columns = {name: array("i") for name in ("time", "account", "instrument", "line")}
-    values, ends, files = array("d"), [0], []
+    values, ends, files, details = array("d"), [0], [], []
     for path in list_files(paths, report):
         with open_tables(path, kind, options) as tables:
             layout = choose_layout(str(path), tables, kind, options)
             file = OneFile(path, layout, kind, options, report)
             _check_size(settings, kind, len(values) + layout.table.rows * len(layout.values), 0)
-            for codes, numbers in file.read(coders):
+            for codes, numbers, more in file.read(coders):
+                details.append(more)
                 values.frombytes(numbers.data.cast("B"))
                 for name, column in codes.items():
                     columns[name].frombytes(column.data.cast("B"))
@@ -76,6 +101,9 @@ def read_rows(settings: Settings, kind: Kind, paths: Sequence[Path], report: Rep
     stamps, used = _place_times(times, files, [time[part] for part in parts])
     for facts, part, mentioned in zip(files, parts, used, strict=True):
         settle_units(facts, value[part], stamps[mentioned, 1], options.units, report)
+    detail = pl.concat(details) if details else pl.DataFrame()
+    if "past" in detail:
+        stamps, time = _exact_stamps(stamps, time, detail["past"].to_numpy(), settings.bars.length)
     accounts = sort_names(list(ids["account"].codes), account)
     instruments = sort_names(list(ids["instrument"].codes), instrument)
     for names in (accounts, instruments):
@@ -88,6 +116,7 @@ def read_rows(settings: Settings, kind: Kind, paths: Sequence[Path], report: Rep
         account=account,
         instrument=instrument,
         value=value,
+        details=detail,
         line=line,
         places=[file.place for file in files],
         ends=np.array(ends[1:]),
@@ -117,16 +146,27 @@ def _place_times(
     return stamps, [table[file.times, order] for file, order in zip(files, chosen, strict=True)]
 
 
+def _exact_stamps(
+    quarters: NDArray[np.int64], quarter: Codes, past: NDArray[np.int64], bar_length: int
+) -> tuple[NDArray[np.int64], Codes]:
+    keys, stamp = np.unique(quarter.astype(np.int64) * QUARTER_HOUR + past, return_inverse=True)
+    stamps = quarters[keys // QUARTER_HOUR]
+    stamps[:, 1] += keys % QUARTER_HOUR
+    if bar_length < DAY:
+        stamps[:, 0] = stamps[:, 1] - stamps[:, 1] % bar_length
+    return stamps, stamp.astype(np.int32)
+
+
 def _check_size(settings: Settings, kind: Kind, values: int, accounts: int) -> None:
     if values > settings.files.max_values:
         raise UserError(
             f"the {kind} hold more than {settings.files.max_values:,} values. Give a shorter "
             "history, or raise files.max_values if there is memory for 50 bytes a value."
         )
-    check_accounts(settings, "holdings" if kind == "holdings" else "returns", accounts)
+    check_accounts(settings, "returns" if kind == "prices" else kind, accounts)
 
 
 def check_accounts(settings: Settings, feed: str, accounts: int) -> None:
-    most = getattr(settings, feed).max_accounts
+    most = getattr(settings, feed, settings.holdings).max_accounts
     if accounts > most:
         raise UserError(f"the {feed} have more than {most:,} accounts ({feed}.max_accounts)")

@@ -88,7 +88,7 @@ def last_of_each(
     later, earlier = order[repeats], order[repeats - 1]
     differs = ~np.isclose(rows.value[later], rows.value[earlier], rtol=1e-9, atol=0)
     clashes = int(differs.sum())
-    if clashes > max(_ALWAYS_TOLERATED, _MOST_CORRECTED * len(order)) and not accept_any:
+    if too_many_clashes(clashes, len(order)) and not accept_any:
         one, other = next(rows.where(earlier[differs])), next(rows.where(later[differs]))
         raise UserError(
             f"{clashes:,} of {len(order):,} values clash with another for the same account and "
@@ -100,6 +100,10 @@ def last_of_each(
     what = "corrections, which replace an earlier value for the account and time"
     report.note(what, rows.where(later[differs]), clashes)
     return order.compress(np.append(first[1:], True))
+
+
+def too_many_clashes(clashes: int, values: int) -> bool:
+    return clashes > max(_ALWAYS_TOLERATED, _MOST_CORRECTED * values)
 
 
 def sort_pairs(

@@ -1,7 +1,8 @@
 """Saying why values of a file are left out, and refusing the file if too many are."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -20,6 +21,12 @@ Mask = NDArray[np.bool_]
 _MOST_UNREADABLE = 0.1
 _MOST_WITH_NO_INSTRUMENT = 0.5  # cash and bonds often have no ticker
 _ROWS_TOLERATED = 3
+
+
+class Fault(NamedTuple):
+    role: str  # whose column is to blame; empty for rows that are rightly left out
+    reason: str
+    rows: Mask
 
 
 class Skipped:
@@ -46,7 +53,13 @@ class Skipped:
         self._record("", "rows with more cells than the header", long, count, count * width)
 
     def explain(
-        self, block: Block, codes: Mapping[str, Codes], numbers: Floats, value: str, most: float
+        self,
+        block: Block,
+        codes: Mapping[str, Codes],
+        numbers: Floats,
+        value: str,
+        most: float,
+        faults: Sequence[Fault],
     ) -> None:
         """Give each cell that is left out the first reason that applies. A blank needs none."""
         is_number, filled = np.isfinite(numbers), ~np.isnan(numbers)
@@ -65,11 +78,13 @@ class Skipped:
         unexplained[self._repeated_headers(block, time)] = False
         skip("time", "rows whose time is not a date", time == UNUSABLE, is_number)
         skip("time", "rows dated in the future", time == FUTURE, is_number)
+        for role, reason, rows in faults:
+            skip(role, reason, rows[:, None], is_number & bool(role))
         written = filled.any(axis=1, keepdims=True)
         for role in block.keys.keys() & codes.keys() - {"time"}:
             written |= codes[role] != BLANK
-        if value == "weight":
-            skip("instrument", "rows with no weight", written & ~filled, is_number)
+        if "instrument" in codes:
+            skip("instrument", f"rows with no {value}", written & ~filled, is_number)
         for role, each in codes.items():
             skip(role, f"rows with no {role}", (each == BLANK) & written, is_number)
             too_long = f"rows whose {role} is over {MAX_ID_LENGTH} characters"

@@ -21,8 +21,10 @@ _MONTHS = {
 }
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _CLOCK = re.compile(
-    r"(?:,? |t)(\d\d?):(\d\d)(?::(\d\d)([.,]\d+)?)? ?([ap]m)? ?(z|utc|gmt|[+-]\d\d(?::?\d\d)?)?$"
+    r"(?:,? |[-t;])(\d\d?):(\d\d)(?::(\d\d)([.,]\d+)?)?"
+    r" ?([ap]m)? ?(z|utc|gmt|[+-]\d\d(?::?\d\d)?)?$"
 )
+_COMPACT = re.compile(r"^(\d{8})[-t;, ](\d\d)(\d\d)(\d\d)")
 _QUARTERS = (
     re.compile(r"(?P<year>\d{4})(?:[- /]?q|年第?)(?P<quarter>[1-4])(?:季度\D*)?"),
     re.compile(r"q(?P<quarter>[1-4])[- /]?(?P<year>\d{4})"),
@@ -38,6 +40,7 @@ def read_time(written: str) -> Readings:
     if len(written) > _LONGEST:
         return {}
     text = " ".join(unicodedata.normalize("NFKC", written).lower().split())
+    text = _COMPACT.sub(r"\1 \2:\3:\4", text)
     try:
         if re.fullmatch(r"\d+(\.\d+)?", text):
             return {"": _from_number(text)}

@@ -2,18 +2,78 @@
 
 from array import array
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, time
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
-from ringwatch.bars import Bars, refuse_future, to_millis
-from ringwatch.sources.files.distinct import BLANK, UNUSABLE, Codes, Distinct
+from ringwatch.bars import DAY, Bars, refuse_future, to_millis
+from ringwatch.errors import UserError
+from ringwatch.sources.files.distinct import BLANK, UNUSABLE, Codes, Distinct, as_text
 from ringwatch.sources.files.report import Report, listed, quoted
 from ringwatch.sources.files.spellings import ORDERS, is_serial, read_time
 
 FUTURE = -3
 _NEVER = np.iinfo(np.int64).min
+QUARTER_HOUR = 900_000  # no time zone's day starts inside one
+_CLOCK = r"^(.*?\d):([0-5]\d)(?::([0-5]\d)(?:[.,](\d{1,3})\d*)?)?(\D.*)?$"
+
+
+def split_quarter_hours(cells: pl.Series) -> tuple[pl.Series, NDArray[np.int64]]:
+    """Each time's quarter of an hour, and the milliseconds past it.
+
+    Every trade may have a time of its own, but there are few quarters to parse.
+    """
+    if cells.dtype == pl.Datetime:
+        past = cells.dt.epoch("ms") % QUARTER_HOUR
+        return cells.dt.truncate("15m"), past.fill_null(0).to_numpy()
+    text = pl.col("text")
+    before, minute, second, fraction, after = (pl.col(str(group)) for group in range(1, 6))
+    epoch = text.str.extract(r"^(1[0-9]{12})(?:[0-9]{3}){0,2}$").cast(pl.Int64)
+    minutes, seconds = minute.cast(pl.Int64), second.cast(pl.Int64).fill_null(0)
+    millis = fraction.str.pad_end(3, "0").cast(pl.Int64).fill_null(0)
+    quarter = (minutes // 15 * 15).cast(pl.String).str.zfill(2)
+    split = (
+        pl.LazyFrame({"text": as_text(cells)})
+        .with_columns(parts=text.str.extract_groups(_CLOCK.replace("\\d", "[0-9]")))
+        .unnest("parts")
+        .select(
+            quarter=pl.coalesce(
+                before + ":" + quarter + after.fill_null(""),
+                (epoch - epoch % QUARTER_HOUR).cast(pl.String),
+                text,
+            ),
+            past=pl.coalesce(
+                minutes % 15 * 60_000 + seconds * 1000 + millis, epoch % QUARTER_HOUR, 0
+            ),
+        )
+        .collect()
+    )
+    return split["quarter"], split["past"].to_numpy()
+
+
+class Until:
+    """The time after which no data is used. A plain date includes its whole day."""
+
+    def __init__(self, written: str, bars: Bars, order: str | None = None) -> None:
+        readings = read_time(written)
+        moments = {each for key, each in readings.items() if not order or key in ("", order)}
+        try:
+            (moment,) = moments
+            whole_day = moment.time() == time() and ":" not in written and not moment.tzinfo
+            self.bar, self.time = bars.place(
+                datetime.combine(moment, time.max) if whole_day else moment
+            )
+        except (ValueError, OverflowError):
+            raise UserError(
+                f"--until {quoted(written)}: write a time such as 2024-01-31 or 2024-01-31T16:00"
+            ) from None
+        self._by_date = whole_day and bars.length == DAY
+
+    def admits(self, stamps: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """A daily bar is the date as written, whatever the offset of its times."""
+        return stamps[:, 0] <= self.bar if self._by_date else stamps[:, 1] <= self.time
 
 
 class Times(Distinct):

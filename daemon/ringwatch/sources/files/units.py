@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from ringwatch.bars import DAY
 from ringwatch.sources.files.amounts import Floats
 from ringwatch.sources.files.one_file import FileFacts
-from ringwatch.sources.files.report import Report
+from ringwatch.sources.files.report import Report, listed
 
 # No ordinary account moves by this much in a typical day, or in a typical longer period.
 _LARGEST_DAILY_MOVE = 0.1
@@ -22,6 +22,8 @@ def settle_units(
         values = values[np.random.default_rng(0).integers(len(values), size=_SAMPLE)]
     if file.kind == "prices":
         question = _not_prices(file, values)
+    elif file.kind == "trades":
+        question = _no_sales(file, values)
     elif units:
         question = ""
     elif file.signed and file.unsigned and not (file.percent_header and not file.is_workbook):
@@ -41,6 +43,15 @@ def _not_prices(file: FileFacts, values: Floats) -> str:
         cause = "they have % signs" if file.signed else "many are negative"
         return f"the values look like returns, not prices: {cause}. Give the file as --returns."
     return ""
+
+
+def _no_sales(file: FileFacts, values: Floats) -> str:
+    if not file.lacks_side or len(values) < _ENOUGH_VALUES or values.min() < 0:
+        return ""
+    return (
+        f"every trade would be a purchase. If one of {listed(list(file.header))} says which are "
+        "sales, give --column side=HEADER. If there are none, give --column side=."
+    )
 
 
 def _not_fractions(file: FileFacts, values: Floats, times: NDArray[np.int64]) -> str:

@@ -76,11 +76,13 @@ def _flatten(lines: list[int], records: list[Any], text: str) -> Records:
     if set(map(type, records)) - {dict}:
         at = next(at for at, record in enumerate(records) if not isinstance(record, dict))
         raise ValueError(f"line {lines[at]} is not a JSON object")
-    if not any(f'"{name}"' in text for name in _MANY):
+    if not any(f'"{name}"' in text for name in (*_MANY, "trades")):
         return lines, records
     flat: Records = ([], [])
     for line, record in zip(lines, records, strict=True):
         rows = [record]
+        if isinstance(record.get("trades"), list):
+            rows = [record | each for each in record.pop("trades") if isinstance(each, dict)]
         for name, (key, value) in _MANY.items():
             if isinstance(record.get(name), dict):
                 # With no weight, an empty portfolio would be skipped instead of closed.

@@ -1,0 +1,104 @@
+"""Blotters and deal lists."""
+
+import random
+from datetime import UTC, datetime, timedelta
+
+import polars as pl
+import pytest
+
+from ringwatch.settings.root import Settings
+from ringwatch.sources.files.history import read_history
+from tests.support.files import read_trades, refusal, write
+
+HEADER = "time,account,instrument,quantity"
+
+
+def quantities(path, **options):
+    return [trade[3] for trade in read_trades(path, **options)]
+
+
+def test_an_exchange_list_of_bulk_deals(tmp_path):
+    text = (
+        '"Date ","Symbol ","Security Name ","Client Name ","Buy / Sell ","Quantity Traded ",'
+        '"Trade Price / Wght. Avg. Price ","Remarks "\n'
+        '"25-APR-2025","ZED","Zed Ltd","ONE LLP","SELL","1,20,58,807","1,005.52","-"\n'
+        '"24-APR-2025","ZED","Zed Ltd","TWO LLP","BUY","5,000","","-"\n'
+    )
+    assert read_trades(write(tmp_path, text)) == [
+        ("2025-04-24", "TWO LLP", "ZED", 5000, None, None),
+        ("2025-04-25", "ONE LLP", "ZED", -12058807, 1005.52, None),
+    ]
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["B S", "P S", "BOT SLD", "1 2", "1 -1", "Kauf Verkauf", "证券买入 证券卖出", "Cover Short"],
+)
+def test_words_and_codes_for_a_side(tmp_path, words):
+    rows = "".join(f"2024-01-15,A,X,5,{word}\n" for word in words.split())
+    assert quantities(write(tmp_path, f"{HEADER},side\n{rows}")) == [5, -5]
+
+
+def test_the_side_is_found_by_its_cells(tmp_path):
+    rows = ["5,Limit,Buy to Open", "6,Limit,Sell Short", "-7,Limit,Sell", "1,,Reinvest Dividend"]
+    text = f"{HEADER},Type,What\n" + "".join(f"2024-01-15,A,X,{row}\n" for row in rows)
+    assert quantities(write(tmp_path, text)) == [5, -6, -7]
+
+
+def test_sides_that_cannot_be_read_are_asked_for(tmp_path):
+    rows = "".join(f"2024-01-15,A,X,{size},{size % 2}\n" for size in range(1, 21))
+    assert "neither buy nor sell" in refusal("trades", write(tmp_path, f"{HEADER},side\n{rows}"))
+    path = write(tmp_path, f"{HEADER},flag\n{rows}")
+    assert "every trade would be a purchase" in refusal("trades", path)
+    assert len(quantities(path, columns={"side": ""})) == 20
+
+
+def test_cancelled_rows_corrections_and_reversals(tmp_path):
+    rows = ["1,Buy,,Filled", "2,Buy,,Cancelled", "3,Buy,a,Busted", "3,Buy,a,Filled"]
+    rows += ["4,Sell,b,", "5,Sell,b,", "6,Buy,c,", "6,Buy,d,", "-6,BUY (Ca.),e,"]
+    text = f"{HEADER},side,Trade ID,Status\n" + "".join(f"2024-01-15,A,X,{r}\n" for r in rows)
+    kept = [(trade[3], trade[5]) for trade in read_trades(write(tmp_path, text))]
+    assert kept == [(1, None), (0, "a"), (-5, "b"), (6, "c")]
+
+
+def test_ids_that_start_again_each_day_do_not_erase_trades(tmp_path):
+    rows = [f"2024-01-{day},A,X,-{day},{number}" for day in range(15, 20) for number in (1, 2)]
+    path = write(tmp_path, "\n".join([f"{HEADER},id", *rows]))
+    assert "--column id= " in refusal("trades", path)
+    assert len(read_trades(path, columns={"id": ""})) == 10
+
+
+@pytest.mark.parametrize("settings", [{}, {"bar": "10s"}, {"timezone": "Asia/Kathmandu"}])
+@pytest.mark.parametrize("form", ["text", "epoch", "parquet"])
+def test_times_inside_the_day_are_placed_as_on_the_topic(tmp_path, settings, form):
+    chance, start = random.Random(0), datetime(2024, 3, 9, tzinfo=UTC)
+    moments = [start + timedelta(milliseconds=chance.randrange(2 * 10**8)) for _ in range(300)]
+    bars = Settings(**settings).bars
+    expected = sorted(map(bars.place, moments))
+    times = {
+        "text": [moment.isoformat() for moment in moments],
+        "epoch": [stamp.time for stamp in expected],
+        "parquet": moments,
+    }
+    frame = pl.DataFrame({"time": times[form], "account": "A", "instrument": "X", "quantity": 1})
+    path = tmp_path / ("t.parquet" if form == "parquet" else "t.csv")
+    (frame.write_parquet if form == "parquet" else frame.write_csv)(path)
+    batches = read_history(Settings(**settings), trades=[path]).batches()
+    assert sorted((batch.bar, time) for batch in batches for time in batch.times) == expected
+
+
+@pytest.mark.parametrize(
+    "cells", ["20240115;213102,", "20240115-21:31:02,", "1/15/2024,9:31:02 PM"]
+)
+def test_a_blotter_s_times(tmp_path, cells):
+    text = f"Trade Date,Time,account,symbol,qty\n{cells},A,X,1\n"
+    assert read_trades(write(tmp_path, text))[0][0] == "2024-01-15T21:31:02Z"
+
+
+def test_until_takes_a_date_s_whole_day_as_it_is_written(tmp_path):
+    times = ["2024-01-15T09:00:01Z", "2024-01-15T23:00-05:00", "2024-01-16T00:00+08:00"]
+    rows = [f"{time},A{size},X,{size}" for size, time in enumerate(times, 1)]
+    path = write(tmp_path, "\n".join([HEADER, *rows]))
+    assert quantities(path, until="2024-01-15") == [1, 2]
+    assert quantities(path, until="2024-01-15T09:00:01") == [1]
+    assert read_history(Settings(), trades=[path], until="2024-01-15").ids()[0] == ["A1", "A2"]
