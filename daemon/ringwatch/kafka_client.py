@@ -14,6 +14,7 @@ from ringwatch.bars import MILLISECOND
 from ringwatch.errors import UserError
 from ringwatch.limits import MAX_MESSAGE_BYTES
 from ringwatch.settings.kafka import KafkaSettings
+from ringwatch.tls import client_context
 
 # Room for the longest message, with a reject's headers.
 _LARGEST_RECORD = MAX_MESSAGE_BYTES + 2**20
@@ -170,7 +171,7 @@ def security_options(settings: KafkaSettings) -> dict[str, Any]:
 def _tls_context(settings: KafkaSettings) -> ssl.SSLContext:
     reading = "ca_file"
     try:
-        context = ssl.create_default_context(cafile=settings.ca_file)
+        context = client_context(settings.ca_file)
         if settings.cert_file:
             reading = "cert_file and its unencrypted key"
             # With no password given, OpenSSL would ask for one on the terminal.

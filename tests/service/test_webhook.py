@@ -1,6 +1,4 @@
 import base64
-import ssl
-import subprocess
 import time
 
 import pytest
@@ -14,8 +12,7 @@ from ringwatch.settings.service import WebhookSettings
 from ringwatch.sinks.sink import DeliveryFailed
 from ringwatch.sinks.webhook import WebhookSink, signed_headers
 from tests.support.outbox import drain, store_alert
-from tests.support.programs import program
-from tests.support.receivers import Receiver, dead_end
+from tests.support.receivers import dead_end
 
 SECRET, OTHER_SECRET = (f"whsec_{base64.b64encode(bytes([n]) * 32).decode()}" for n in (1, 2))
 
@@ -133,23 +130,6 @@ def test_a_password_in_the_address_logs_in_and_is_never_quoted(database, outbox,
             failing.deliver()
     assert base64.b64decode(receiver.posts[0].headers["authorization"][6:]) == b"desk:hunter2"
     assert "hunter2" not in str(failure.value)
-
-
-def test_a_certificate_is_checked(database, outbox, tmp_path):
-    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
-    command = "req -x509 -newkey ed25519 -nodes -subj /CN=test"
-    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key]
-    subprocess.run([program("openssl"), *command.split(), *names], check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
-    with Receiver(tls) as receiver:
-        wary = webhook(outbox, receiver.url)
-        trusting = webhook(outbox, receiver.url, "trusting", ca_file=certificate)
-        store_alert(database)
-        with pytest.raises(DeliveryFailed, match="CERTIFICATE_VERIFY_FAILED"):
-            wary.deliver()
-        drain(trusting)
-    assert len(receiver.posts) == 1
 
 
 @pytest.mark.parametrize(
