@@ -32,14 +32,16 @@ def firing(alertmanager):
     return sorted((a["labels"]["group"], a["labels"]["severity"]) for a in alertmanager.firing())
 
 
-def test_a_group_pages_once_and_resolves_when_it_dissolves(database, outbox, alertmanager):
+def test_a_group_notifies_once_and_resolves_when_it_dissolves(database, outbox, alertmanager):
     sink = sink_for(alertmanager, outbox, labels={"market": "equities"})
-    formed = store_alert(database)
+    formed = store_alert(database, data={"priority": 0, "case": "c-1", "pattern": "ahead"})
     drain(sink)
-    (page,) = wait_for(lambda: alertmanager.notified("firing"))
-    assert page["generatorURL"] == f"{CONSOLE}/alerts/{formed.id}"
-    assert page["annotations"]["members"] == "000001, 基金"
-    assert page["labels"] == {
+    (alert,) = wait_for(lambda: alertmanager.notified("firing"))
+    assert alert["generatorURL"] == f"{CONSOLE}/alerts/{formed.id}"
+    assert alert["annotations"]["members"] == "000001, 基金"
+    passed_on = {"priority": "0", "case": "c-1", "pattern": "ahead"}
+    assert alert["annotations"].items() >= passed_on.items()
+    assert alert["labels"] == {
         "alertname": "RingwatchGroup",
         "service": "ringwatch",
         "group": "g-1",
@@ -50,9 +52,9 @@ def test_a_group_pages_once_and_resolves_when_it_dissolves(database, outbox, ale
 
     shrank = store_alert(database, "shrank", severity="info", members=tuple(map(str, range(40))))
     drain(sink)
-    (page,) = alertmanager.firing()
-    assert page["annotations"]["alert_id"] == shrank.id
-    assert page["annotations"]["members"].endswith("29 and 10 more")
+    (alert,) = alertmanager.firing()
+    assert alert["annotations"]["alert_id"] == shrank.id
+    assert alert["annotations"]["members"].endswith("29 and 10 more")
 
     store_alert(database, "dissolved", severity="info")
     drain(sink)
@@ -74,10 +76,30 @@ def test_merging_holding_back_and_rising_severity(database, outbox, alertmanager
     store_alert(database, "split", "d", "critical", parents=("d",))
     store_alert(database, "split", "f", parents=("d",))
     drain(sink)
-    assert firing(alertmanager) == [("a", "warning"), ("d", "critical"), ("f", "warning")]
+    expected = [("a", "warning"), ("c", "warning"), ("d", "critical"), ("f", "warning")]
+    assert firing(alertmanager) == expected
 
 
-def test_catching_up_pages_only_for_what_is_recent_and_still_there(database, outbox, alertmanager):
+def test_a_live_ring_keeps_firing_through_alerts_that_are_held_back(database, outbox, alertmanager):
+    sink = sink_for(alertmanager, outbox)
+    sent = {store_alert(database, group=group).id for group in "ab"}
+    store_alert(database, "existing", "old", held=True)
+    drain(sink)
+    store_alert(database, "grew", "a", "critical", held=True, members=("not", "to", "be", "named"))
+    store_alert(database, "merged", "old", held=True, parents=("old", "b"))
+    for each in (sink, sink_for(alertmanager, outbox)):  # the second is after a restart
+        drain(each)
+        assert firing(alertmanager) == [("a", "warning"), ("b", "warning")]
+        assert {alert["annotations"]["alert_id"] for alert in alertmanager.firing()} == sent
+    for group in ("a", "old"):
+        store_alert(database, "dissolved", group, held=True)
+    drain(sink)
+    assert alertmanager.firing() == []
+
+
+def test_catching_up_notifies_only_for_what_is_recent_and_still_there(
+    database, outbox, alertmanager
+):
     caught_up_at = 0
     sink = sink_for(alertmanager, outbox, lambda: caught_up_at)
     store_alert(database, group="last-year", age=365 * DAY)
@@ -91,8 +113,8 @@ def test_catching_up_pages_only_for_what_is_recent_and_still_there(database, out
     caught_up_at = wall_clock() + 1
     drain(sink)
     wait_for(lambda: len(alertmanager.notified("firing")) >= 2)
-    paged = sorted(alert["labels"]["group"] for alert in alertmanager.notified("firing"))
-    assert paged == [group for group, _ in firing(alertmanager)] == ["last-quarter", "last-week"]
+    notified = sorted(alert["labels"]["group"] for alert in alertmanager.notified("firing"))
+    assert notified == [group for group, _ in firing(alertmanager)] == ["last-quarter", "last-week"]
     assert sink.backlog().depth == 0
 
 
@@ -140,12 +162,13 @@ changes = st.tuples(
 
 @given(st.lists(changes, max_size=30))
 def test_each_live_group_fires_once_at_its_highest_severity(history):
-    pages, expected = FiringAlerts("info", {"returns": DAY}), {}
+    alerts, expected = FiringAlerts("info", lambda _: DAY), {}
     for seq, (kind, group, severity, deliver) in enumerate(history, 1):
         name = f"ringwatch.group.{kind}"
-        pages.read(Heading(seq, name, "returns", group, seq, severity, deliver, seq, None))
-        before = expected.pop(group, "info")
-        if deliver and kind != "dissolved":
-            expected[group] = max(before, severity, key=SEVERITIES.index)
-    pages.forget_resolved(len(history), DAY)
-    assert sorted(pages.all) == sorted(expected.items())
+        alerts.read(Heading(seq, name, "returns", group, seq, severity, deliver, seq, None))
+        if kind == "dissolved":
+            expected.pop(group, None)
+        elif deliver:
+            expected[group] = max(expected.get(group, "info"), severity, key=SEVERITIES.index)
+    alerts.forget_resolved(len(history), DAY)
+    assert sorted(alerts.all) == sorted(expected.items())

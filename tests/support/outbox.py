@@ -20,6 +20,7 @@ def store_alert(
         "member_count": len(members),
         "severity": severity,
         "summary": f"It {kind}.",
+        **fields.pop("data", {}),
     }
     name, time = f"ringwatch.group.{kind}", wall_clock() - age
     alert = Alert(uuid.uuid4().hex, name, time, group, data, detector, members, **fields)

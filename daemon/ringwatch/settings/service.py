@@ -1,6 +1,7 @@
 """The `[sinks]`, `[health]`, `[backup]` and `[log]` settings."""
 
 import base64
+from collections.abc import Iterable
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -50,7 +51,7 @@ class HttpSinkSettings(Section):
     min_severity: Severity = "info"
     """Alerts of a lower severity are not sent here."""
     timeout: Duration = timedelta(seconds=15)
-    """How long to wait for an answer."""
+    """How long one request may take in all, from connecting to the end of the answer."""
     ca_file: Path | None = None
     """The PEM certificates to trust. By default, the system's."""
 
@@ -110,9 +111,11 @@ class AlertmanagerSettings(HttpSinkSettings):
     lease: Duration = timedelta(hours=6)
     """How long Alertmanager keeps an alert firing without hearing from Ringwatch."""
     returns_history: Duration = timedelta(days=14)
-    """A returns alert whose bar ended longer ago than this is history, and pages no one."""
+    """A returns alert whose bar ended longer ago than this is history, and notifies no one."""
     holdings_history: Duration = timedelta(days=130)
     """The same for holdings, which are often reported weeks after their date."""
+    trades_history: Duration = timedelta(days=14)
+    """The same for trades. A detector that reads several feeds takes the longest."""
 
     @field_validator("urls", mode="before")
     @classmethod
@@ -128,6 +131,12 @@ class AlertmanagerSettings(HttpSinkSettings):
         if taken := sorted(_OWN_LABELS.intersection(self.labels)):
             raise ValueError(f"Ringwatch sets these labels itself: {', '.join(taken)}")
         return self
+
+    def history(self, feeds: Iterable[str]) -> timedelta:
+        """How old an alert from these feeds may be. An unknown feed gets the longest there is."""
+        known = {name: value for name, value in self if name.endswith("_history")}
+        longest: timedelta = max(known.values())
+        return max((known.get(f"{feed}_history", longest) for feed in feeds), default=longest)
 
     def read_token(self) -> str:
         token = _read_secret(None, self.token_file).get_secret_value()

@@ -10,16 +10,19 @@ from ringwatch.bars import MILLISECOND, format_time
 from ringwatch.errors import UserError
 from ringwatch.settings.root import Settings
 from ringwatch.settings.service import host_and_port
-from ringwatch.sinks.firing_alerts import FiringAlerts, Page
+from ringwatch.sinks.firing_alerts import FiringAlert, FiringAlerts
 from ringwatch.sinks.http_client import HttpClient
 from ringwatch.sinks.sink import AlertSink, DeliveryFailed, evidence_url, wall_clock
-from ringwatch.store.delivery import Outbox, Outgoing
+from ringwatch.store.delivery import Heading, Outbox
+
+Event = dict[str, Any]
 
 _AT_ONCE = 64
 _MEMBERS_SHOWN = 30
+_PASSED_ON = ("priority", "case", "pattern")
 # An instance whose clock is behind ignores an end time that it has not reached, so repeat it.
 _REPEAT_RESOLVED = 15 * 60_000
-# A daemon that never quite catches up must still page.
+# A daemon that never quite catches up must still notify.
 _LONGEST_CATCH_UP = 10 * 60_000
 
 
@@ -37,14 +40,9 @@ class AlertmanagerSink(AlertSink):
         base = url.get_secret_value().rstrip("/").removesuffix("/api/v2/alerts")
         self._url, self._client = f"{base}/api/v2/alerts", HttpClient(own)
         self._console, self._caught_up_at = console, caught_up_at
-        self._pages = FiringAlerts(
-            own.min_severity,
-            {
-                "returns": (own.returns_history + settings.bar) // MILLISECOND,
-                "holdings": (own.holdings_history + settings.bar) // MILLISECOND,
-            },
-        )
-        self._sent: dict[tuple[str, str], int] = {}  # the alert that each page last went with
+        self._bar = settings.bar
+        self._alerts = FiringAlerts(own.min_severity, self._history)
+        self._sent: dict[tuple[str, str], int] = {}  # the version that each was last sent in
         self._rounds_asked, self._rounds_sent = 1, 0
 
     def resend(self) -> None:
@@ -52,68 +50,91 @@ class AlertmanagerSink(AlertSink):
         self._rounds_asked += 1
 
     def deliver(self) -> bool:
-        while headings := self._outbox.headings(self._pages.seq, 10_000):
+        while headings := self._outbox.headings(self._alerts.seq, 10_000):
             for heading in headings:
-                self._pages.read(heading)
+                self._alerts.read(heading)
         asked, now = self._rounds_asked, wall_clock()
         everything = asked > self._rounds_sent
-        if not everything and self._pages.seq <= self._cursor:
+        if not everything and self._alerts.seq <= self._cursor:
             return False
         if everything:
-            self._pages.forget_resolved(self._cursor, now - _REPEAT_RESOLVED)
+            self._alerts.forget_resolved(self._cursor, now - _REPEAT_RESOLVED)
             self._sent = {}
         # In a catch-up, a group may form and dissolve within moments. Wait to see which last.
-        ripe = max(self._caught_up_at(), now - _LONGEST_CATCH_UP)
-        due, unripe = [], []
-        for key, page in self._pages.all.items():
-            new = page.opened.detector and page.opened.seq > self._cursor and not page.resolved
-            if new and page.opened.stored_at > ripe:
-                unripe.append(page.opened.seq)
-            elif self._sent.get(key) != page.latest.seq:
-                due.append(page)
+        settled = max(self._caught_up_at(), now - _LONGEST_CATCH_UP)
+        due, deferred = [], []
+        for alert in self._alerts.all.values():
+            opened = alert.opened
+            new = opened.detector and opened.seq > self._cursor and not alert.resolved_by
+            if new and opened.stored_at > settled:
+                deferred.append(opened.seq)
+            elif self._sent.get(alert.key) != alert.version:
+                due.append(alert)
         # A round with nothing in it is still posted, so that a wrong address shows at once.
         for start in range(0, max(len(due), everything), _AT_ONCE):
             self._post(due[start : start + _AT_ONCE], now)
         self._rounds_sent = asked
-        if (told := min(unripe, default=self._pages.seq + 1) - 1) > self._cursor:
+        if (told := min(deferred, default=self._alerts.seq + 1) - 1) > self._cursor:
             self._advance(told, 0)
         return False
 
     def close(self) -> None:
         self._client.close()
 
-    def _post(self, pages: list[Page], now: int) -> None:
+    def _history(self, detector: str) -> int:
+        return (self._settings.history([detector]) + self._bar) // MILLISECOND
+
+    def _post(self, alerts: list[FiringAlert], now: int) -> None:
         headers = {"content-type": "application/json"}
         try:
             if token := self._settings.read_token():
                 headers["authorization"] = f"Bearer {token}"
         except UserError as error:
             raise DeliveryFailed(str(error)) from None
-        alerts = {a.seq: a for a in self._outbox.alerts_at([page.latest.seq for page in pages])}
-        body = [self._describe(page, alerts[page.latest.seq], now) for page in pages]
+        seqs = [heading.seq for alert in alerts for heading in (alert.opened, alert.latest)]
+        events = {a.seq: msgspec.json.decode(a.event) for a in self._outbox.alerts_at(seqs)}
+        body = [self._describe(a, events[a.opened.seq], events[a.latest.seq], now) for a in alerts]
         self._client.post(self._url, msgspec.json.encode(body), headers)
-        self._sent |= {(page.subject, page.severity): page.latest.seq for page in pages}
-        self.delivered += len(pages)
+        self._sent |= {alert.key: alert.version for alert in alerts}
+        self.delivered += len(alerts)
 
-    def _describe(self, page: Page, alert: Outgoing, now: int) -> dict[str, Any]:
-        data, url = msgspec.json.decode(alert.event)["data"], evidence_url(self._console, alert.id)
-        annotations = {"summary": data["summary"], "alert_id": alert.id, "evidence_url": url}
-        if detector := page.opened.detector:
-            labels = {"alertname": "RingwatchGroup", "group": page.subject, "detector": detector}
-            shown = data["members"][:_MEMBERS_SHOWN]
-            others = data["member_count"] - len(shown)
-            annotations["members"] = ", ".join(shown) + f" and {others} more" * (others > 0)
-            annotations["change"] = page.latest.type.rpartition(".")[2]
-        else:
-            labels = {"alertname": "RingwatchHealth"} | {k: data[k] for k in ("condition", "about")}
+    def _describe(self, alert: FiringAlert, first: Event, latest: Event, now: int) -> Event:
+        url = evidence_url(self._console, latest["id"])
         # Event time would have passed already, and Alertmanager would notify no one.
-        start = page.opened.stored_at
-        end = page.latest.stored_at if page.resolved else now + self._settings.lease // MILLISECOND
-        labels["severity"] = page.severity
+        start, lease = alert.opened.stored_at, self._settings.lease // MILLISECOND
+        end = alert.resolved_by.stored_at if alert.resolved_by else now + lease
         return {
-            "labels": {"service": "ringwatch"} | self._settings.labels | labels,
-            "annotations": annotations,
+            "labels": _labels(alert.opened, first, self._settings.labels),
+            "annotations": _annotations(alert.latest, latest) | {"evidence_url": url},
             "startsAt": format_time(min(start, end)),
             "endsAt": format_time(end),
             "generatorURL": url,
         }
+
+
+def _labels(opened: Heading, event: Event, added: dict[str, str]) -> dict[str, str]:
+    """Labels are an alert's identity. They come from its first event, so no upgrade alters them."""
+    labels = {"service": "ringwatch"}
+    if deployment := event["source"].partition("/")[2]:
+        labels["deployment"] = deployment
+    labels |= added | {"severity": opened.severity}
+    if detector := opened.detector:
+        return labels | {
+            "alertname": "RingwatchGroup",
+            "group": opened.subject,
+            "detector": detector,
+        }
+    condition = {key: event["data"][key] for key in ("condition", "about")}
+    return labels | {"alertname": "RingwatchHealth"} | condition
+
+
+def _annotations(latest: Heading, event: Event) -> dict[str, str]:
+    data = event["data"]
+    annotations = {"summary": data["summary"], "alert_id": event["id"]}
+    annotations |= {key: str(data[key]) for key in _PASSED_ON if data.get(key) is not None}
+    if latest.detector:
+        shown = data["members"][:_MEMBERS_SHOWN]
+        others = data["member_count"] - len(shown)
+        annotations["members"] = ", ".join(shown) + f" and {others} more" * (others > 0)
+        annotations["change"] = latest.type.rpartition(".")[2]
+    return annotations

@@ -1,61 +1,73 @@
 """Which alerts Alertmanager should have firing, worked out from the stored alerts alone."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from ringwatch.feeds.steps import Feed
 from ringwatch.store.delivery import Heading
 from ringwatch.tracking.alerts import SEVERITIES
 
 _ENDINGS = ("ringwatch.group.dissolved", "ringwatch.health.recovered")
 
 
-@dataclass
-class Page:
+@dataclass(eq=False)
+class FiringAlert:
     """One alert as Alertmanager sees it: a group or a health condition, at one severity."""
 
-    subject: str
-    severity: str
     opened: Heading
-    latest: Heading  # its words and its link are sent
-    resolved: bool = False
+    latest: Heading  # its words and its link are sent, so it is never a held-back one
+    resolved_by: Heading | None = None
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.opened.subject, self.opened.severity
+
+    @property
+    def version(self) -> int:
+        return (self.resolved_by or self.latest).seq
 
 
 class FiringAlerts:
-    def __init__(self, least: str, history: Mapping[Feed, int]) -> None:
-        """An alert that was older than its detector's `history` when stored opens no page."""
+    def __init__(self, least: str, history: Callable[[str], int]) -> None:
+        """An alert that was older than its detector's `history` when stored starts nothing."""
         self._least, self._history = SEVERITIES.index(least), history
         self.seq = 0
-        self.all: dict[tuple[str, str], Page] = {}
-        self._firing: dict[str, Page] = {}
+        self.all: dict[tuple[str, str], FiringAlert] = {}  # lately resolved ones too
+        # By live subject: its own, and those of groups that merged into it without notice.
+        self._firing: dict[str, list[FiringAlert]] = {}
 
     def read(self, alert: Heading) -> None:
         self.seq = alert.seq
+        firing = self._firing.pop(alert.subject, [])
         if alert.type == "ringwatch.group.merged":
             for parent in (alert.parents or "").split(","):
-                self._resolve(parent, alert)
-        if alert.type in _ENDINGS or not alert.deliver:
-            self._resolve(alert.subject, alert)
-            return
-        page = self._firing.get(alert.subject)
-        # Severity is a label, so a change would page anew. That is right only when it rises.
-        least = SEVERITIES.index(page.severity) + 1 if page else self._least
-        old = alert.detector and alert.stored_at - alert.time > self._history[alert.detector]
-        if SEVERITIES.index(alert.severity) >= least and not old:
-            self._resolve(alert.subject, alert)
-            page = Page(alert.subject, alert.severity, alert, alert)
-            self._firing[alert.subject] = self.all[alert.subject, alert.severity] = page
-        elif page:
-            page.latest = alert
+                firing += self._firing.pop(parent, [])
+        remaining = [] if alert.type in _ENDINGS else self._after(alert, firing)
+        for one in firing:
+            if alert.deliver:
+                one.latest = alert
+            if one not in remaining:
+                one.resolved_by = alert
+        if remaining:
+            self._firing[alert.subject] = remaining
 
     def forget_resolved(self, up_to: int, before: int) -> None:
-        """Drop pages that an alert no later than `up_to` resolved before this time."""
+        """Drop those that an alert no later than `up_to` resolved before this time."""
         self.all = {
-            key: page
-            for key, page in self.all.items()
-            if not page.resolved or page.latest.seq > up_to or page.latest.stored_at >= before
+            key: one
+            for key, one in self.all.items()
+            if not (end := one.resolved_by) or end.seq > up_to or end.stored_at >= before
         }
 
-    def _resolve(self, subject: str, alert: Heading) -> None:
-        if page := self._firing.pop(subject, None):
-            page.resolved, page.latest = True, alert
+    def _after(self, alert: Heading, firing: list[FiringAlert]) -> list[FiringAlert]:
+        """What fires for a subject that is still live. Something does, if anything did before."""
+        if not alert.deliver:
+            return firing
+        own = [one for one in firing if one.opened.subject == alert.subject]
+        # Severity is a label, so a change would notify anew. That is right only when it rises.
+        least = SEVERITIES.index(own[0].opened.severity) + 1 if own else self._least
+        old = alert.detector and alert.stored_at - alert.time > self._history(alert.detector)
+        if old or SEVERITIES.index(alert.severity) < least:
+            return own or firing
+        opened = FiringAlert(alert, alert)
+        self.all[opened.key] = opened
+        return [opened]

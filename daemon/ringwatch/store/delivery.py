@@ -6,7 +6,6 @@ from contextlib import closing, contextmanager
 from threading import Lock
 from typing import Any, NamedTuple
 
-from ringwatch.feeds.steps import Feed
 from ringwatch.store.database import Database, transaction
 from ringwatch.tracking.alerts import SEVERITIES
 
@@ -31,7 +30,7 @@ class Heading(NamedTuple):
 
     seq: int
     type: str
-    detector: Feed | None
+    detector: str | None
     subject: str
     time: int
     severity: str
