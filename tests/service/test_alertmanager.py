@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from harness.daemon import wait_for
 from ringwatch.bars import DAY
+from ringwatch.catalog import DETECTORS
 from ringwatch.settings.root import Settings
 from ringwatch.sinks.alertmanager import AlertmanagerSink
 from ringwatch.sinks.firing_alerts import FiringAlerts
@@ -116,6 +117,20 @@ def test_catching_up_notifies_only_for_what_is_recent_and_still_there(
     notified = sorted(alert["labels"]["group"] for alert in alertmanager.notified("firing"))
     assert notified == [group for group, _ in firing(alertmanager)] == ["last-quarter", "last-week"]
     assert sink.backlog().depth == 0
+
+
+def test_a_new_detector_takes_its_history_from_its_feeds(
+    database, outbox, alertmanager, monkeypatch
+):
+    for name, feeds in {"quick": ("trades",), "slow": ("trades", "holdings")}.items():
+        monkeypatch.setitem(DETECTORS, name, DETECTORS["returns"]._replace(feeds=feeds))
+    sink = sink_for(alertmanager, outbox)
+    for detector in ("quick", "slow", "removed"):
+        for days in (7, 100, 200):
+            store_alert(database, group=f"{detector}-{days}", age=days * DAY, detector=detector)
+    drain(sink)
+    groups = {group for group, _ in firing(alertmanager)}
+    assert groups == {"quick-7", "slow-7", "slow-100", "removed-7", "removed-100"}
 
 
 def test_resending_renews_the_lease_and_refills_a_restarted_instance(

@@ -7,7 +7,7 @@ from contextlib import closing
 
 from ringwatch.sinks.sink import wall_clock
 from ringwatch.store.alert_log import insert_alert
-from ringwatch.store.database import FILE_NAME, transaction
+from ringwatch.store.database import FILE_NAME
 from ringwatch.tracking.alerts import Alert
 
 
@@ -24,7 +24,7 @@ def store_alert(
     }
     name, time = f"ringwatch.group.{kind}", wall_clock() - age
     alert = Alert(uuid.uuid4().hex, name, time, group, data, detector, members, **fields)
-    with closing(database.connect()) as connection, transaction(connection):
+    with database.write() as connection:
         insert_alert(connection, alert)
     return alert
 

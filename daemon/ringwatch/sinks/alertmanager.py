@@ -7,6 +7,7 @@ import msgspec
 from pydantic import SecretStr
 
 from ringwatch.bars import MILLISECOND, format_time
+from ringwatch.catalog import DETECTORS
 from ringwatch.errors import UserError
 from ringwatch.settings.root import Settings
 from ringwatch.settings.service import host_and_port
@@ -82,7 +83,8 @@ class AlertmanagerSink(AlertSink):
         self._client.close()
 
     def _history(self, detector: str) -> int:
-        return (self._settings.history([detector]) + self._bar) // MILLISECOND
+        feeds = DETECTORS[detector].feeds if detector in DETECTORS else ()
+        return (self._settings.history(feeds) + self._bar) // MILLISECOND
 
     def _post(self, alerts: list[FiringAlert], now: int) -> None:
         headers = {"content-type": "application/json"}

@@ -34,6 +34,8 @@ def back_up(database: Database, destination: Path) -> int:
 
 def sync_folder(folder: Path) -> None:
     """Make the names in a folder survive a power cut."""
+    if os.name == "nt":  # Windows cannot open a folder in this way
+        return
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -1,6 +1,5 @@
 """The state folder: its lock, its format version and connections to its database."""
 
-import fcntl
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -8,7 +7,10 @@ from importlib.resources import files
 from pathlib import Path
 from typing import IO, Self
 
+from filelock import lock_descriptor
+
 from ringwatch.errors import UserError
+from ringwatch.store.writer import Writer
 
 # Entry n takes format n to n + 1. A released entry never changes: add another.
 MIGRATIONS: tuple[tuple[str, ...], ...] = (
@@ -28,6 +30,7 @@ class Database:
         """Only the engine's process is exclusive. Others open state that already exists."""
         self.folder, self.path = folder, folder / FILE_NAME
         self._lock: IO[str] | None = None
+        self._writer = Writer(folder / "write.lock", self._open)
         try:
             with self.explaining_failures():
                 if exclusive:
@@ -46,11 +49,21 @@ class Database:
         self.close()
 
     def close(self) -> None:
+        self._writer.close()
         if self._lock:
             self._lock.close()
 
     def connect(self) -> sqlite3.Connection:
-        """A connection for one thread at a time. Group statements with `transaction`."""
+        """A connection for reading, by one thread at a time. `transaction` gives one moment."""
+        return self._open()
+
+    @contextmanager
+    def write(self) -> Iterator[sqlite3.Connection]:
+        """A transaction on the one connection that writes. Threads wait for their turn."""
+        with self.explaining_failures(), self._writer.turn() as sql, transaction(sql):
+            yield sql
+
+    def _open(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
             self.path, timeout=120, isolation_level=None, check_same_thread=False
         )
@@ -81,33 +94,29 @@ class Database:
     def _take_lock(self) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._lock = (self.folder / "lock").open("a+")
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not lock_descriptor(self._lock.fileno(), blocking=False):
             raise UserError(
                 f"another Ringwatch is using {self.folder}: stop it, or give another --state"
-            ) from None
+            )
 
     def _prepare(self) -> None:
         # The lock file is written once there is a database, so that a lost one is noticed.
         had_database = self._lock is None or self._lock.tell() > 0
         with closing(self.connect()) as connection:
-            (version,) = connection.execute("PRAGMA user_version").fetchone()
-            if version == 0 and had_database:
-                raise DamagedState(f"{FILE_NAME} is missing or empty")
-            if version > len(MIGRATIONS):
-                raise UserError(
-                    f"the state in {self.folder} has format {version}, and this Ringwatch reads "
-                    f"up to {len(MIGRATIONS)}: upgrade it"
-                )
-            if self._lock:
-                connection.execute("PRAGMA journal_mode = WAL")
-                check_integrity(connection)
-            for number, names in enumerate(MIGRATIONS[version:], version + 1):
-                script = "\n".join((files(__package__) / name).read_text("utf-8") for name in names)
-                connection.executescript(
-                    f"BEGIN IMMEDIATE; {script}\n; PRAGMA user_version = {number}; COMMIT;"
-                )
+            version = _format(connection)
+        if version == 0 and had_database:
+            raise DamagedState(f"{FILE_NAME} is missing or empty")
+        if version > len(MIGRATIONS):
+            raise UserError(
+                f"the state in {self.folder} has format {version}, and this Ringwatch reads "
+                f"up to {len(MIGRATIONS)}: upgrade it"
+            )
+        if self._lock or version < len(MIGRATIONS):
+            with self._writer.turn() as connection:
+                if self._lock:
+                    connection.execute("PRAGMA journal_mode = WAL")
+                    check_integrity(connection)
+                _migrate(connection)
         if self._lock and not had_database:
             self._lock.write(LOCK_TEXT)
             self._lock.flush()
@@ -120,6 +129,19 @@ _NO_ROOM = (
     sqlite3.SQLITE_READONLY,
     sqlite3.SQLITE_CANTOPEN,
 )
+
+
+def _format(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _migrate(connection: sqlite3.Connection) -> None:
+    version = _format(connection)  # another process may have just done it
+    for number, names in enumerate(MIGRATIONS[version:], version + 1):
+        script = "\n".join((files(__package__) / name).read_text("utf-8") for name in names)
+        connection.executescript(
+            f"BEGIN IMMEDIATE; {script}\n; PRAGMA user_version = {number}; COMMIT;"
+        )
 
 
 def check_integrity(connection: sqlite3.Connection) -> None:

@@ -50,7 +50,7 @@ class StoredReject(NamedTuple):
 
 
 class SharedConnection:
-    """A connection on which threads take turns."""
+    """A connection on which threads take turns to read."""
 
     def __init__(self, database: Database) -> None:
         self._database, self._lock = database, Lock()
@@ -62,12 +62,12 @@ class SharedConnection:
             self._sql.close()
 
     @contextmanager
-    def turn(self, *, write: bool) -> Iterator[sqlite3.Connection]:
-        with self._lock, self._database.explaining_failures(), transaction(self._sql, write=write):
+    def turn(self) -> Iterator[sqlite3.Connection]:
+        with self._lock, self._database.explaining_failures(), transaction(self._sql, write=False):
             yield self._sql
 
     def read(self, query: str, *values: object) -> list[Any]:
-        with self.turn(write=False) as sql:
+        with self.turn() as sql:
             return sql.execute(query, values).fetchall()
 
 
@@ -75,23 +75,21 @@ class Outbox:
     """Safe to use from any thread."""
 
     def __init__(self, database: Database) -> None:
-        # Apart, so that reading never waits behind a write that waits for the engine's commit.
-        self._reader, self._writer = SharedConnection(database), SharedConnection(database)
+        self._database, self._reader = database, SharedConnection(database)
 
     def close(self) -> None:
         self._reader.close()
-        self._writer.close()
 
     def enrol(self, sink: str, *, backfill: bool) -> int:
         """The sink's cursor. A new one starts after the newest alert, or before the first."""
-        with self._writer.turn(write=True) as sql:
+        with self._database.write() as sql:
             start = 0 if backfill else sql.execute("SELECT max(seq) FROM alerts").fetchone()[0]
             sql.execute("INSERT OR IGNORE INTO cursors VALUES (?, ?)", (sink, start or 0))
             return int(sql.execute("SELECT seq FROM cursors WHERE sink = ?", (sink,)).fetchone()[0])
 
     def advance(self, sink: str, seq: int, *, refused: bool = False) -> None:
         """Record that the sink has taken, or refused, this alert. The cursor never goes back."""
-        with self._writer.turn(write=True) as sql:
+        with self._database.write() as sql:
             sql.execute("UPDATE cursors SET seq = max(seq, ?) WHERE sink = ?", (seq, sink))
             if refused:
                 sql.execute("INSERT OR IGNORE INTO refusals VALUES (?, ?)", (sink, seq))
@@ -132,7 +130,7 @@ class Outbox:
     def rejects(self, limit: int) -> list[StoredReject]:
         found, size = [], 0
         query = "SELECT * FROM rejects ORDER BY seq LIMIT ?"
-        with self._reader.turn(write=False) as sql, closing(sql.execute(query, (limit,))) as rows:
+        with self._reader.turn() as sql, closing(sql.execute(query, (limit,))) as rows:
             for reject in map(StoredReject._make, rows):
                 found.append(reject)
                 size += len(reject.key or b"") + len(reject.value or b"")
@@ -146,7 +144,7 @@ class Outbox:
         return int(self._reader.read(query)[0][0] or 0)
 
     def delete_rejects(self, up_to: int) -> None:
-        with self._writer.turn(write=True) as sql:
+        with self._database.write() as sql:
             sql.execute("DELETE FROM rejects WHERE seq <= ?", (up_to,))
 
 

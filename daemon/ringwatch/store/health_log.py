@@ -18,7 +18,7 @@ class Trouble(NamedTuple):
 
 class HealthLog:
     def __init__(self, database: Database) -> None:
-        self._connection = SharedConnection(database)
+        self._database, self._connection = database, SharedConnection(database)
 
     def close(self) -> None:
         self._connection.close()
@@ -29,7 +29,7 @@ class HealthLog:
 
     def save_trouble(self, key: Key, trouble: Trouble | None, alert: Alert) -> None:
         """Store that trouble began, or with None that it ended, together with its alert."""
-        with self._connection.turn(write=True) as sql:
+        with self._database.write() as sql:
             insert_alert(sql, alert)
             sql.execute("DELETE FROM troubles WHERE (condition, about) = (?, ?)", key)
             if trouble:
@@ -41,5 +41,5 @@ class HealthLog:
 
     def save_milestones(self, milestones: Mapping[Key, int]) -> None:
         rows = [(*key, time) for key, time in milestones.items()]
-        with self._connection.turn(write=True) as sql:
+        with self._database.write() as sql:
             sql.executemany("REPLACE INTO milestones VALUES (?, ?, ?)", rows)
