@@ -44,6 +44,7 @@ PROPERTIES = {
     "share.coordinator.state.topic.min.isr": 1,
     "group.initial.rebalance.delay.ms": 0,
     "log.cleaner.dedupe.buffer.size": 2**21,
+    "log.cleaner.backoff.ms": 300,
     "log.index.size.max.bytes": 2**20,
     "num.io.threads": 2,
     "num.network.threads": 2,
@@ -71,7 +72,7 @@ def free_ports(count):
 
 
 class Broker:
-    """One combined broker and controller. `secure` adds a listener for SCRAM over TLS."""
+    """One combined broker and controller. `secure` adds SCRAM over TLS, and ACLs."""
 
     def __init__(self, folder, port=None, secure=False):
         self._folder = Path(folder)
@@ -159,6 +160,10 @@ class Broker:
         _run(["openssl", *request.split(), *names, "-keyout", key, "-out", self.certificate])
         key.write_text(key.read_text() + self.certificate.read_text())
         return {
+            # A topic with no ACL is open to all. Clients of the plain listener may do anything.
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "allow.everyone.if.no.acl.found": "true",
+            "super.users": "User:ANONYMOUS",
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": key,
             "sasl.enabled.mechanisms": "SCRAM-SHA-512",

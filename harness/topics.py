@@ -37,7 +37,7 @@ def encode(value):
 def send(kafka, topic, values, partition=0, key=None, **options):
     """Dicts go as JSON, and bytes and None as they are. A missing topic is created."""
     create_topics(kafka, topic, partitions=partition + 1)
-    with open_producer(kafka, **options) as producer:
+    with open_producer(kafka, **{"max_request_size": 2**31 - 1} | options) as producer:
         futures = [producer.send(topic, encode(v), key, partition=partition) for v in values]
         for future in futures:
             future.get(60)

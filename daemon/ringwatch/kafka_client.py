@@ -4,21 +4,32 @@ import logging
 import ssl
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
+from uuid import UUID
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+from kafka import KafkaAdminClient, KafkaProducer, errors
 from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
 
 from ringwatch.bars import MILLISECOND
 from ringwatch.errors import UserError
-from ringwatch.limits import MAX_MESSAGE_BYTES
+from ringwatch.kafka_consumer import Consumer
 from ringwatch.settings.kafka import KafkaSettings
 from ringwatch.tls import client_context
 
-# Room for the longest message, with a reject's headers.
-_LARGEST_RECORD = MAX_MESSAGE_BYTES + 2**20
-_REQUEST_TIMEOUT_MS = 15_000
+# These suit the strictest service, Azure Event Hubs. It hangs up on a request over 1,046,528 bytes,
+# wants over 20 s to answer one, and silently drops a connection that is idle for 240 s.
+_LARGEST_REQUEST = 1_020_000
+_REQUEST_TIMEOUT_MS = 30_000
+_IDLE_MS = 180_000
+DELIVERY_SECONDS = 45
+_HOSTED_MESSAGE_BYTES = 8 * 2**20  # what hosted clusters tend to allow a topic
+_NO_TOPIC_ID = (None, UUID(int=0), str(UUID(int=0)))
+_CONFIG_REFUSALS = (
+    errors.PolicyViolationError,
+    errors.InvalidConfigurationError,
+    errors.InvalidRequestError,
+)
 
 
 class Unreachable(UserError):
@@ -26,8 +37,9 @@ class Unreachable(UserError):
 
 
 class TopicInfo(NamedTuple):
-    id: str
+    id: str  # empty if the broker has no topic ids, as before Kafka 2.8
     partitions: int
+    readable: bool = True  # as far as the broker says
 
 
 def open_consumer(settings: KafkaSettings, **overrides: Any) -> Any:
@@ -38,16 +50,16 @@ def open_consumer(settings: KafkaSettings, **overrides: Any) -> Any:
         "isolation_level": "read_committed",
         "metrics_enabled": False,
     }
-    return _open(KafkaConsumer, settings, options | overrides)
+    return _open(Consumer, settings, options | overrides)
 
 
 def open_producer(settings: KafkaSettings, **overrides: Any) -> Any:
     """An idempotent producer. `flush()` hides failures, so check each future."""
     options = {
         "enable_idempotence": True,
-        "max_request_size": _LARGEST_RECORD,
-        "max_block_ms": _REQUEST_TIMEOUT_MS,
-        "delivery_timeout_ms": 2 * _REQUEST_TIMEOUT_MS,
+        "max_request_size": _LARGEST_REQUEST,
+        "max_block_ms": _REQUEST_TIMEOUT_MS // 2,
+        "delivery_timeout_ms": DELIVERY_SECONDS * 1000,
         "metrics_enabled": False,
     }
     return _open(KafkaProducer, settings, options | overrides)
@@ -66,37 +78,54 @@ def open_admin(settings: KafkaSettings) -> Any:
 
 
 def describe_topics(admin: Any, names: Iterable[str]) -> dict[str, TopicInfo]:
-    """The topics that exist. Any other failure raises a KafkaError."""
+    """The topics that exist. Any other failure raises a KafkaError.
+
+    Kafka does not say whether a topic exists to a user with no right to it. Such a topic is
+    returned as unreadable, with no partitions.
+    """
     found = {}
     for topic in admin.describe_topics(list(names)):
-        error = errors.for_code(topic["error_code"])
+        name, error = topic["name"], errors.for_code(topic["error_code"])
         if error is errors.NoError:
-            found[topic["name"]] = TopicInfo(str(topic["topic_id"]), len(topic["partitions"]))
+            topic_id = "" if topic.get("topic_id") in _NO_TOPIC_ID else str(topic["topic_id"])
+            rights = topic.get("authorized_operations") or ["READ"]
+            readable = "READ" in rights or "ALL" in rights
+            found[name] = TopicInfo(topic_id, len(topic["partitions"]), readable)
+        elif error is errors.TopicAuthorizationFailedError:
+            found[name] = TopicInfo("", 0, readable=False)
         elif error is not errors.UnknownTopicOrPartitionError:
-            raise error(topic["name"])
+            raise error(name)
     return found
 
 
 def create_topics(
-    settings: KafkaSettings, *names: str, partitions: int = 1, large: bool = False
+    settings: KafkaSettings, *names: str, partitions: int = 1, message_bytes: int | None = None
 ) -> dict[str, TopicInfo]:
-    """Create those that are missing. A `large` topic takes any message that Ringwatch reads."""
-    configs = {"max.message.bytes": str(_LARGEST_RECORD)} if large else {}
+    """Create those that are missing, for messages as near to `message_bytes` as is allowed."""
     with open_admin(settings) as admin:
         try:
             found = describe_topics(admin, names)
+            if denied := [name for name, topic in found.items() if not topic.partitions]:
+                raise errors.TopicAuthorizationFailedError(", ".join(denied))
             missing = sorted(set(names) - found.keys())
-            if not missing:
-                return found
-            wanted = {name: {"num_partitions": partitions, "configs": configs} for name in missing}
-            for topic in admin.create_topics(wanted, raise_errors=False)["topics"]:
-                error = errors.for_code(topic["error_code"])
-                if error not in (errors.NoError, errors.TopicAlreadyExistsError):
-                    raise error(topic["error_message"])
+            for name in missing:
+                _create_topic(admin, name, partitions, message_bytes)
             admin.wait_for_topics(missing)
-            return describe_topics(admin, names)
+            return describe_topics(admin, names) if missing else found
         except errors.KafkaError as error:
             raise Unreachable(f"cannot find or create {', '.join(names)}: {error}") from None
+
+
+def _create_topic(admin: Any, name: str, partitions: int, message_bytes: int | None) -> None:
+    configs = {"max.message.bytes": str(message_bytes)} if message_bytes else {}
+    wanted = {name: {"num_partitions": partitions, "configs": configs}}
+    (answer,) = admin.create_topics(wanted, raise_errors=False)["topics"]
+    error = errors.for_code(answer["error_code"])
+    if message_bytes and error in _CONFIG_REFUSALS:
+        smaller = _HOSTED_MESSAGE_BYTES if message_bytes > _HOSTED_MESSAGE_BYTES else None
+        _create_topic(admin, name, partitions, smaller)
+    elif error not in (errors.NoError, errors.TopicAlreadyExistsError):
+        raise error(answer["error_message"])
 
 
 class _Connections(KafkaConnectionManager):  # type: ignore[misc]  # kafka-python has no types
@@ -136,6 +165,8 @@ def _open(kind: Callable[..., Any], settings: KafkaSettings, options: dict[str, 
         "client_id": "ringwatch",
         "bootstrap_timeout_ms": settings.connect_timeout // MILLISECOND,
         "request_timeout_ms": _REQUEST_TIMEOUT_MS,
+        "metadata_max_age_ms": _IDLE_MS,
+        "connections_max_idle_ms": _IDLE_MS,
         "reconnect_backoff_max_ms": 1000,
         "kafka_client": start_network,
     }

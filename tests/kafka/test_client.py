@@ -3,6 +3,8 @@ import socket
 import threading
 
 import pytest
+from kafka import KafkaAdminClient
+from kafka.errors import MessageSizeTooLargeError
 
 from harness.broker import PASSWORD, USER, free_ports
 from harness.topics import read_topic, send
@@ -39,9 +41,33 @@ def test_only_missing_topics_are_created(kafka):
 
 
 def test_a_large_topic_takes_the_longest_message(kafka):
-    create_topics(kafka, kafka.rejects_topic, large=True)
+    create_topics(kafka, kafka.rejects_topic, message_bytes=kafka.max_reject_bytes)
     send(kafka, kafka.rejects_topic, [bytes(16 * 2**20)])
     assert len(read_topic(kafka, kafka.rejects_topic)[0].value) == 16 * 2**20
+
+
+@pytest.mark.parametrize(("cap", "granted"), [(8 * 2**20, 8 * 2**20), (2 * 2**20, 1_048_588)])
+def test_a_large_topic_is_created_where_messages_are_capped(kafka, monkeypatch, cap, granted):
+    def capped(admin, topics, create=KafkaAdminClient.create_topics, **options):
+        (topic,) = topics.values()
+        if int(topic["configs"].get("max.message.bytes", 0)) > cap:
+            topic["configs"]["max.message.bytes"] = "-1"  # which this broker refuses
+        return create(admin, topics, **options)
+
+    monkeypatch.setattr(KafkaAdminClient, "create_topics", capped)
+    create_topics(kafka, kafka.rejects_topic, message_bytes=kafka.max_reject_bytes)
+    send(kafka, kafka.rejects_topic, [bytes(granted - 100)])
+    with pytest.raises(MessageSizeTooLargeError):
+        send(kafka, kafka.rejects_topic, [bytes(granted)])
+
+
+def test_clients_keep_within_the_limits_of_event_hubs(kafka):
+    for open_client in (open_admin, open_consumer, open_producer):
+        with open_client(kafka) as client:
+            assert client.config["request_timeout_ms"] > 20_000
+            assert client.config["metadata_max_age_ms"] < 240_000
+            assert client.config["connections_max_idle_ms"] < 240_000
+            assert client.config.get("max_request_size", 0) < 1_046_528
 
 
 def test_scram_over_tls_works_and_logs_no_password(broker, kafka, tmp_path, caplog):

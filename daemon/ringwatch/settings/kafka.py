@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
+from ringwatch.limits import MAX_MESSAGE_BYTES
 from ringwatch.settings.section import Duration, Section
 
 _ADDRESS = re.compile(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\]):(\d{1,5})")
@@ -48,6 +49,8 @@ class KafkaSettings(Section):
     """A bar is far from complete while it has less than this share of the last bar's values."""
     accept_gaps: bool = False
     """Go on from the oldest record there is, after records were lost or a topic was recreated."""
+    max_reject_bytes: int = Field(MAX_MESSAGE_BYTES + 2**20, ge=10_000, lt=2**31)
+    """A longer reject is cut short, like one that its topic refuses. For Event Hubs: 1000000."""
     tls: bool = False
     """Encrypt connections, and check the brokers' certificates and host names."""
     ca_file: Path | None = None

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import structlog
 from kafka import errors
 
-from ringwatch.kafka_client import close_producer, create_topics, open_producer
+from ringwatch.kafka_client import DELIVERY_SECONDS, close_producer, create_topics, open_producer
 from ringwatch.settings.kafka import KafkaSettings
 from ringwatch.sinks.sink import CONTENT_TYPE, AlertSink, DeliveryFailed, wall_clock
 from ringwatch.store.delivery import Backlog, Outbox, StoredReject
 
 log = structlog.get_logger()
 _AT_ONCE = 1000
-_ANSWER_SECONDS = 45  # beyond the producer's own deadline
+_ANSWER_SECONDS = DELIVERY_SECONDS + 15
 _STAND_IN_BYTES = 256
 # These are about the record, so sending the same one again cannot help.
 _REFUSALS = (
@@ -32,8 +32,10 @@ class Message(NamedTuple):
 class TopicWriter:
     """Connects when it has to, and starts afresh after any failure."""
 
-    def __init__(self, settings: KafkaSettings, topic: str, *, large: bool = False) -> None:
-        self._settings, self._topic, self._large = settings, topic, large
+    def __init__(
+        self, settings: KafkaSettings, topic: str, message_bytes: int | None = None
+    ) -> None:
+        self._settings, self._topic, self._message_bytes = settings, topic, message_bytes
         self._producer: Any = None
 
     def write(self, messages: Sequence[Message]) -> tuple[int, Exception | None]:
@@ -41,8 +43,9 @@ class TopicWriter:
         futures, written, failure = [], 0, None
         try:
             if self._producer is None:
-                create_topics(self._settings, self._topic, large=self._large)
-                self._producer = open_producer(self._settings)
+                create_topics(self._settings, self._topic, message_bytes=self._message_bytes)
+                limit = {"max_request_size": self._message_bytes} if self._message_bytes else {}
+                self._producer = open_producer(self._settings, **limit)
             for message in messages:
                 futures.append(self._producer.send(self._topic, *message))
         except Exception as error:  # whatever it is, this producer is not to be trusted
@@ -88,7 +91,7 @@ class KafkaRejectSink:
 
     def __init__(self, settings: KafkaSettings, outbox: Outbox) -> None:
         self.delivered, self._outbox = 0, outbox
-        self._writer = TopicWriter(settings, settings.rejects_topic, large=True)
+        self._writer = TopicWriter(settings, settings.rejects_topic, settings.max_reject_bytes)
         self._waiting_since: int | None = None
 
     def deliver(self) -> bool:
