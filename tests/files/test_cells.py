@@ -195,9 +195,3 @@ def test_ids_stay_text_and_spoiled_ones_are_pointed_out(tmp_path):
     assert {account for _, account in reading} == {*names[:5], "Café A"}
     assert "like amounts, and kept as they are: '6.00519E+05'" in reading.summary
     assert "case or a final point: '000001', '1'" in reading.summary
-
-
-def test_a_loss_of_more_than_everything_is_pointed_out(tmp_path):
-    reading = read("returns", returns(tmp_path, [0.01, -99, 0.02]))
-    assert list(reading.values()) == [0.01, -99, 0.02]
-    assert "missing value: data.csv line 3" in reading.summary

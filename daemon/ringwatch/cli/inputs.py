@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from ringwatch.sources.files.history import History
 
 _FILES = {
-    "returns": "Simple returns: a file or a folder. Repeatable.",
-    "prices": "Prices, which become returns: a file or a folder. Repeatable.",
-    "holdings": "Portfolios: a file or a folder. Repeatable.",
-    "trades": "Trades: a file or a folder. Repeatable.",
+    "returns": "Simple returns: a file, a folder or a glob in quotes. Repeatable.",
+    "prices": "Prices, which become returns: a file, a folder or a glob in quotes. Repeatable.",
+    "holdings": "Portfolios: a file, a folder or a glob in quotes. Repeatable.",
+    "trades": "Trades: a file, a folder or a glob in quotes. Repeatable.",
 }
 # The key in [files]: its flag, the flag's value, and the help.
 _READING = {
@@ -46,6 +46,7 @@ class Inputs:
     flags: dict[str, Any]  # for load_settings
     until: str | None = None  # as written
     _ids: tuple[list[str], list[str]] = field(default=([], []), init=False, repr=False)
+    _names: "Reference | None" = field(default=None, init=False, repr=False)
 
     @property
     def given(self) -> bool:
@@ -62,24 +63,31 @@ class Inputs:
         """Read the files, and say on stderr what was read."""
         if not self.given:
             raise UserError("no input: give --returns, --prices, --holdings or --trades")
+        from ringwatch.sources.files.headers import ROLES
         from ringwatch.sources.files.history import read_history
 
+        # A config file may serve several kinds of run, but an option is meant for this one.
+        given = self.paths | {"accounts": settings.accounts, "instruments": settings.instruments}
+        kinds = [kind for kind in ROLES if given[kind]]
+        for role in settings.files.columns:
+            if f"files.columns.{role}" in self.flags and all(role not in ROLES[k] for k in kinds):
+                raise UserError(f"--column {role}: {' and '.join(kinds)} have no such column")
         history = read_history(settings, until=self.until, **self.paths)
         for line in history.summary:
             _say(line)
-        self._ids = history.ids()
+        self._ids, self._names = history.ids(), history.names
         return history
 
     def reference(self, settings: "Settings") -> "Reference":
         """Read the accounts and instruments files, and say which ids from `read` they lack."""
-        from ringwatch.sources.files.reference import read_reference, unmatched
+        from ringwatch.sources.files.reference import read_reference, unmatched, with_names
 
         reference = read_reference(settings, _say)
         accounts, instruments = self._ids
         lines = unmatched("accounts", reference.accounts, accounts)
         for line in lines + unmatched("instruments", reference.instruments, instruments):
             _say(line)
-        return reference
+        return with_names(reference, self._names) if self._names else reference
 
 
 def takes_inputs(command: Callable[..., None]) -> Callable[..., None]:
@@ -91,7 +99,7 @@ def takes_inputs(command: Callable[..., None]) -> Callable[..., None]:
         flags = {f"files.{key}": given.pop(f"files_{key}") for key in _READING}
         for pair in flags.pop("files.columns") or []:
             role, equals, header = pair.partition("=")
-            if not equals or not role.strip().isalpha():
+            if not equals or not role.strip().isidentifier():
                 raise UserError(f"--column {pair}: write ROLE=HEADER, as in --column time=Day")
             flags[f"files.columns.{role.strip().lower()}"] = header
         for pair in flags.pop("files.encoding") or []:
@@ -100,6 +108,7 @@ def takes_inputs(command: Callable[..., None]) -> Callable[..., None]:
                 flags.setdefault("files.encodings", {})[Path(file).name] = encoding
             else:
                 flags["files.encoding"] = encoding
+        flags["timezone"] = given.pop("timezone")
         command(inputs=Inputs(paths, flags, given.pop("until")), **given)
 
     own = inspect.signature(command, eval_str=True).parameters
@@ -108,6 +117,8 @@ def takes_inputs(command: Callable[..., None]) -> Callable[..., None]:
         parameters.append(_option(kind, list[Path], f"--{kind}", "PATH", text, "Input"))
     text = "Use no data after this time. A date includes its whole day."
     parameters.append(_option("until", str, "--until", "TIME", text, "Input"))
+    text = "The zone whose calendar gives each time its date."
+    parameters.append(_option("timezone", str, "--timezone", "ZONE", text, "Reading files"))
     for key, (flag, value, text) in _READING.items():
         shape = list[str] if key in ("columns", "encoding") else str
         parameters.append(_option(f"files_{key}", shape, flag, value, text, "Reading files"))

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from ringwatch.errors import UserError
 from ringwatch.settings.files import FileSettings
+from ringwatch.sources.files.candidates import weigh_candidates
 from ringwatch.sources.files.formats.table import Table
 from ringwatch.sources.files.header_row import count_filled, edges, find_header, is_units
 from ringwatch.sources.files.headers import (
@@ -21,12 +22,14 @@ from ringwatch.sources.files.headers import (
 from ringwatch.sources.files.layout import Layout
 from ringwatch.sources.files.report import listed, quoted
 from ringwatch.sources.files.spellings import is_date, is_time
-from ringwatch.sources.files.trade_cells import Side, read_side
 from ringwatch.sources.files.wide import arrange_series
 
 _CLOCK = re.compile(r"(1899-12-3[01] )?\d\d?:\d\d.*")
-_CODE = re.compile(r"[-+.\d]+|[LlPp]")  # a side only under a header that says so
 _ENDS_IN_PERCENT = re.compile(r"\D%[)\]]?$|^%$")  # not a fund called Equity 60%
+
+
+class NoTable(UserError):
+    """The file can be read, but holds nothing of the kind."""
 
 
 def choose_layout(where: str, tables: Sequence[Table], kind: Kind, options: FileSettings) -> Layout:
@@ -40,7 +43,7 @@ def choose_layout(where: str, tables: Sequence[Table], kind: Kind, options: File
         raise UserError(f"{where} has no sheet {quoted(options.sheet)}, only {listed(names)}")
     layouts = [layout for table in tables if (layout := _find_layout(table, kind, options))]
     if not layouts:
-        raise UserError(
+        raise NoTable(
             f"{where}: found no header with rows of {kind} below it. The first row is "
             f"{listed(next(filter(count_filled, tables[0].head)))}, and the columns needed are "
             f"{', '.join(ROLES[kind])}. If the cells are not split rightly, give --separator."
@@ -69,8 +72,8 @@ def _find_layout(table: Table, kind: Kind, options: FileSettings) -> Layout | No
     if kind in ("returns", "prices"):
         arrange_series(layout, found, kind, options)
     else:
-        if kind == "trades" and "side" not in options.columns:
-            _find_side(layout, found)
+        if kind in VALUE_ROLE:
+            weigh_candidates(layout, found, kind, options.columns)
         layout.take_long(found, kind)
     if layout.values:
         _read_units(layout)
@@ -98,19 +101,6 @@ def _find_time(layout: Layout, found: Found, kind: Kind, chosen: bool) -> None:
         layout.keys["time"] = found["time"][0]
         if clocks and clocks[0] != layout.keys["time"]:
             layout.keys["clock"] = clocks[0]
-
-
-def _find_side(layout: Layout, found: Found) -> None:
-    """A column called Type may hold anything, so go by what the cells say."""
-    named = found.pop("side", [])
-    taken = {at for columns in found.values() for at in columns}
-    worded = [at for at in edges(layout.header) if not layout.mostly(at, _CODE.fullmatch)]
-    for at in named + [at for at in worded if at not in taken]:
-        if layout.mostly(at, lambda cell: read_side(cell) != Side.UNKNOWN):
-            found["side"] = [at]
-            return
-    if named and plain(layout.header[named[0]]) != "type":
-        found["side"] = named
 
 
 def _row_numbers(layout: Layout) -> list[int]:

@@ -18,7 +18,7 @@ _SLOTS = 2**_SLOT_BITS
 # Cells that stand for no id. NA, NAN and NULL are left alone, because they may be tickers.
 _NO_ID = frozenset({"", "-", "--", "\u2013", "\u2014", "#N/A", "N/A", "n/a", "nan"})
 _AS_NUMBER = r"^([0-9]+\.0|[0-9]([.,][0-9]+)?[eE]\+[0-9]+|[0-9]{1,3}([ ,][0-9]{3})+)$"
-_TOTAL = re.compile(r"((grand |sub-? ?)?totals?|summe|gesamt|合计|总计|小计):?", re.IGNORECASE)
+_FILLER = re.compile(r"([A-Z]{2})?(0{7,}|9{7,})|X{7,}")  # in place of a CUSIP, SEDOL or ISIN
 
 
 class Distinct:
@@ -65,6 +65,11 @@ class Ids(Distinct):
         return self.codes.setdefault(name, len(self.codes))
 
 
+class InstrumentIds(Ids):
+    def code(self, text: str) -> int:
+        return BLANK if _FILLER.fullmatch(text.strip()) else super().code(text)
+
+
 def as_text(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_float():  # pandas stores whole numbers so, once one of them is missing
         return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
@@ -91,17 +96,14 @@ def clean_id(text: str) -> str:
 def clean_ids(cells: pl.Series) -> pl.Series:
     """For ids too many to look at one by one. Null is no id."""
     text = as_text(cells).str.strip_chars()
-    return text.set(text.is_in(sorted(_NO_ID)).fill_null(False), None)
+    none = text.is_in(sorted(_NO_ID)) | text.str.contains(f"^(?:{_FILLER.pattern})$")
+    return text.set(none.fill_null(False), None)
 
 
 def has_words(cells: pl.Series, pattern: str) -> NDArray[np.bool_]:
     return (
         as_text(cells).str.strip_chars().str.contains(f"(?i){pattern}").fill_null(False).to_numpy()
     )
-
-
-def is_total(name: str) -> bool:
-    return bool(_TOTAL.fullmatch(name))
 
 
 def note_spoiled(names: list[str], report: Report) -> None:

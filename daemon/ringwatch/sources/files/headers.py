@@ -20,19 +20,26 @@ _ACCOUNT = """account accountid accountnumber accountno accountcode acct acctid 
     clientid clientcode customerid 资金账号 股东账号 fundid fundcode fundticker fundsymbol fund
     portfolioid portfoliocode portfolio etf konto fonds 账户 基金代码"""
 _ACCOUNT_NAME = " accountname fundname portfolioname"
-_INSTRUMENT = """instrument instrumentid ticker symbol tickersymbol stockticker holdingticker
-    securityid securitycode scripcode stockcode tscode isin cusip sedol permno wkn
-    security stock asset 股票代码 证券代码 代码 code"""
+TICKERS = ("ticker", "symbol", "tickersymbol", "stockticker", "holdingticker")
+SECURITY_IDS = ("isin", "cusip", "sedol", "wkn", "figi")
+_INSTRUMENT = f"""instrument instrumentid permno {" ".join(TICKERS)} securityid securitycode
+    scripcode stockcode tscode {" ".join(SECURITY_IDS)} security stock asset
+    股票代码 证券代码 代码 code"""
+_OPTION = {
+    "option": "option putcall callput putorcall optiontype right",
+    "expiry": "expiry expiration expirydate expirationdate",
+    "strike": "strike strikeprice",
+}
 _SERIES = f"{_ACCOUNT} {_INSTRUMENT} series id {_ACCOUNT_NAME} name"
 _RETURN = """return returns simplereturn dailyreturn dailyreturns totalreturn netreturn
     monthlyreturn weeklyreturn ret pctchange pctchg changepct rendite
     收益率 日收益率 日增长率 涨跌幅"""
 _PRICE = """price adjclose adjustedclose adjnav prices close closeprice closingprice closelast
-    pxlast lastprice last nav navpershare unitnav schlusskurs schluss kurs
-    复权净值 累计净值 单位净值 收盘价 收盘"""
+    pxlast lastprice last nav navpershare unitnav netvalue prc schlusskurs schluss kurs
+    复权净值 单位净值 收盘价 收盘 累计净值"""
 _WEIGHT = """weight weights weighting portfolioweight weightpct pctweight weightpercent ofnetassets
-    pctofnetassets percentofnetassets ofnav offund ofportfolio allocation gewichtung gewicht
-    占净值比例 权重 marketvalue"""
+    pctofnetassets percentofnetassets ofnav percentofnav offund ofportfolio allocation gewichtung
+    gewicht 占净值比例 权重 marketvalue mktval positionvalue currentvalue ofaccount value"""
 _NAMES: dict[Kind, dict[str, str]] = {
     "returns": {
         "time": _TIME,
@@ -50,6 +57,9 @@ _NAMES: dict[Kind, dict[str, str]] = {
         "instrument": _INSTRUMENT + " holding identifier",
         "weight": _WEIGHT,
         "side": "longshort longorshort positionside side direction 多空",
+        "asset_class": "assetclass assettype securitytype",
+        "amendment": "amendment amendmenttype",
+        **_OPTION,
     },
     "trades": {
         "time": _TIME,
@@ -64,6 +74,7 @@ _NAMES: dict[Kind, dict[str, str]] = {
             averageprice tradepricewghtavgprice tprice kurs 成交价格 成交均价 成交价""",
         "id": "executionid execid fillid tradeid transactionid id 成交编号",
         "status": "status tradestatus orderstatus state cancelled canceled iscancelled 状态",
+        **_OPTION,
     },
     "accounts": {
         "account": f"{_ACCOUNT.replace(' portfolio ', ' ')} {_INSTRUMENT} id portfolio",

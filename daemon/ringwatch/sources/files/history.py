@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from functools import reduce
 
 import numpy as np
 
@@ -12,10 +12,13 @@ from ringwatch.errors import UserError
 from ringwatch.feeds.holdings.batch import HoldingsBatch
 from ringwatch.feeds.returns.batch import ReturnBatch
 from ringwatch.feeds.trades.batch import TradeBatch
+from ringwatch.reference import Reference
 from ringwatch.settings.root import Settings
+from ringwatch.sources.files.finding import Input, find_sources
 from ringwatch.sources.files.headers import ROLES, Kind, match_header
 from ringwatch.sources.files.portfolios import Portfolios, make_portfolios
 from ringwatch.sources.files.prices import to_returns
+from ringwatch.sources.files.reference import columns_used, with_names
 from ringwatch.sources.files.report import Report, counted, listed, quoted
 from ringwatch.sources.files.rows import Rows, check_accounts, read_rows
 from ringwatch.sources.files.series import Series, is_first, join_series, make_series
@@ -31,6 +34,7 @@ class History:
     returns: Series | None
     holdings: Portfolios | None
     trades: Trades | None
+    names: Reference  # of accounts and instruments, where the data itself gives them
     summary: list[str]  # what was read and what was skipped, for stderr
 
     def _feeds(self) -> list[Feed]:
@@ -56,21 +60,25 @@ def _union(lists: list[list[str]]) -> list[str]:
 
 def read_history(
     settings: Settings,
-    returns: Sequence[Path] = (),
-    prices: Sequence[Path] = (),
-    holdings: Sequence[Path] = (),
-    trades: Sequence[Path] = (),
+    returns: Sequence[Input] = (),
+    prices: Sequence[Input] = (),
+    holdings: Sequence[Input] = (),
+    trades: Sequence[Input] = (),
     until: str | None = None,
 ) -> History:
-    """Each path is a file or a folder. A UserError names all that the files leave open."""
-    given: dict[Kind, Sequence[Path]] = {"prices": prices, "returns": returns, "holdings": holdings}
-    given["trades"] = trades
+    """A path is a file, a folder or a glob. A UserError names all that the files leave open."""
+    given: dict[Kind, Sequence[Input]] = {"prices": prices, "returns": returns}
+    given |= {"holdings": holdings, "trades": trades}
     last = Until(until, settings.bars, settings.files.date_order) if until else None
     feeds = {"returns": Report(), "holdings": Report(), "trades": Report()}
     reports = {kind: feeds.get(kind, feeds["returns"]) for kind in given}
-    read = {
-        kind: read_rows(settings, kind, given[kind], reports[kind]) for kind in given if given[kind]
-    }
+    read: dict[Kind, Rows] = {}
+    names = Reference()
+    for kind in filter(given.get, given):
+        sources = list(find_sources(given[kind], reports[kind]))
+        read[kind] = read_rows(settings, kind, sources, reports[kind])
+        names = reduce(with_names, [each.names for each in reversed(sources)] + [names])
+        del sources  # they may hold whole tables
     questions = _unused_columns(settings, read)
     questions += [line for report in feeds.values() for line in report.questions()]
     if questions:
@@ -91,27 +99,28 @@ def read_history(
         summary += _summarise("returns", series, source, feeds["returns"], settings.bars.length)
     if "holdings" in read:
         rows = read["holdings"]
-        portfolios = make_portfolios(rows, feeds["holdings"])
+        portfolios = make_portfolios(rows, settings.files.duplicates == "last", feeds["holdings"])
         length = settings.bars.length
         summary += _summarise("holdings", portfolios, rows.source, feeds["holdings"], length)
     if "trades" in read:
         rows = read["trades"]
         dealt = make_trades(rows, settings.files.duplicates == "last", feeds["trades"])
         summary += _summarise("trades", dealt, rows.source, feeds["trades"], settings.bars.length)
-    return History(series, portfolios, dealt, summary)
+    return History(series, portfolios, dealt, names, summary)
 
 
 def _unused_columns(settings: Settings, read: dict[Kind, Rows]) -> list[str]:
-    """A mistyped --column must not pass just because the file also has a usual name."""
-    elsewhere = {"account": settings.accounts, "instrument": settings.instruments}
+    """A --column must not pass without effect, as when it is mistyped and a usual name is there."""
+    files = [file for rows in read.values() for file in rows.files]
     questions = []
     for role, name in settings.files.columns.items():
-        headers = [each for kind in read if role in ROLES[kind] for each in read[kind].headers]
-        if not name or not headers or elsewhere.get(role):
-            continue
-        if not any(match_header(header, name) for header in headers):
-            among = listed(list(min(headers)))
-            questions.append(f"--column {role}: there is no header {quoted(name)} among {among}.")
+        headers = [file.header for file in files if role in ROLES[file.kind]]
+        used = any(role in file.used for file in files)
+        if name and headers and not used and role not in columns_used(settings):
+            among = f"there is no header {quoted(name)} among {listed(list(min(headers)))}"
+            if any(match_header(header, name) for header in headers):
+                among = f"{quoted(name)} cannot have that role in the layout that was found"
+            questions.append(f"--column {role}: {among}.")
     return questions
 
 
@@ -128,11 +137,7 @@ def _series(settings: Settings, read: dict[Kind, Rows], report: Report) -> Serie
             )
         parts.append(make_series(rows, accept_any, report))
     if "returns" in read:
-        rows = read.pop("returns")
-        ruinous = np.flatnonzero(rows.value < -1)
-        what = "losses of over 100%, kept, though they may be codes for a missing value"
-        report.note(what, rows.where(ruinous), len(ruinous))
-        parts.append(make_series(rows, accept_any, report))
+        parts.append(make_series(read.pop("returns"), accept_any, report))
     series = parts[0] if len(parts) == 1 else join_series(parts, report)
     check_accounts(settings, "returns", len(series.accounts))
     return series

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ringwatch.sources.files.formats.table import Table, Wanted
 from ringwatch.sources.files.header_row import EDGE
-from ringwatch.sources.files.headers import VALUE_ROLE, Found, Kind
+from ringwatch.sources.files.headers import VALUE_ROLE, Chosen, Found, Kind, match_header
 from ringwatch.sources.files.report import listed
 from ringwatch.sources.files.spellings import is_date
 
@@ -51,6 +51,16 @@ class Layout:
         needed = ["instrument"] * (kind in ("holdings", "trades")) + [value or kind[:-1]]
         self.unknown += [role for role in needed if role not in found]
 
+    def uses(self, chosen: Chosen, value: str = "") -> set[str]:
+        """The roles that are read from the header which the user chose for them."""
+        columns = self.keys | dict(zip([value], self.values, strict=False))
+        matches = {role: match_header(self.header, name) for role, name in chosen.items()}
+        return {
+            role
+            for role, at in matches.items()
+            if columns.get(role) in at or (at and self.unknown)  # which is asked about first
+        }
+
     def ask_for_columns(self, where: str) -> str:
         options = " ".join(f"--column {role}=HEADER" for role in self.unknown)
         return (
@@ -58,16 +68,20 @@ class Layout:
             f"{listed(self.header, 30)}. Give {options} (files.columns).{self.hint}"
         )
 
-    def ask_for_key(self, where: str, role: str) -> str:
+    def ask_for_key(self, where: str, role: str, alone: bool) -> str:
         """The message for a file that has no account, or no time."""
         example = "ID" if role == "account" else "DATE"
         titles = self.table.head[: self.start - 1]
         dates = [cell.strip() for row in titles for cell in row[:EDGE] if is_date(cell)]
         if role == "time" and dates:
             example = f"DATE (its title has {shlex.quote(dates[0])})"
+        by_name = f"take it from the file's name with a pattern such as --file-names '*_{{{role}}}'"
+        option = f"--{role} {example}"
+        advice = f"Give {option}, or {by_name}"
+        if not alone:
+            advice = f"{by_name.capitalize()}. Only if all files have one {role}, give {option}"
         return (
-            f"{where} has no {role} column. Give --{role} {example}, or take it from each file's "
-            f"name with a pattern such as --file-names '*_{{{role}}}'. If it is one of "
+            f"{where} has no {role} column. {advice}. If it is one of "
             f"{listed(self.header, 8)}, give --column {role}=HEADER."
             + ("" if self.unknown else self.hint)
         )

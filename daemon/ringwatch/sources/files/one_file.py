@@ -11,17 +11,17 @@ import polars as pl
 from ringwatch.limits import MAX_RETURN, MAX_WEIGHT
 from ringwatch.settings.files import FileSettings
 from ringwatch.sources.files.amounts import Amounts, Floats
-from ringwatch.sources.files.distinct import BLANK, Codes, Distinct, as_text, has_words
+from ringwatch.sources.files.distinct import BLANK, Codes, Distinct, as_text, clean_ids
 from ringwatch.sources.files.formats.table import Block, text_series
 from ringwatch.sources.files.headers import VALUE_ROLE, Kind
 from ringwatch.sources.files.layout import Layout
 from ringwatch.sources.files.opening import name_parts
+from ringwatch.sources.files.position_cells import PositionCells, with_options
 from ringwatch.sources.files.report import Report, quoted
-from ringwatch.sources.files.skipping import Mask, Skipped
+from ringwatch.sources.files.skipping import Fault, Mask, Skipped
+from ringwatch.sources.files.tables_within import refuse_sections, repeated_headers
 from ringwatch.sources.files.times import FUTURE, split_quarter_hours
 from ringwatch.sources.files.trade_cells import TradeCells
-
-_SHORT = r"^(short|s|sell|空|空头)$"
 
 
 class Values(NamedTuple):
@@ -46,6 +46,11 @@ class FileFacts:
     signed: str = ""  # where a value has a % sign
     unsigned: str = ""  # where one has none
     lacks_side: bool = False  # and has columns to spare, one of which may be it
+    second_table: int = 0  # the line on which its header first comes again
+    shares_account: bool = False  # it has the one that --account gives to every file
+    used: set[str] = field(default_factory=set)  # the roles that got the header chosen for them
+    id_pairs: list[pl.DataFrame] = field(default_factory=list)  # tickers, with securities' ids
+    id_headers: tuple[str, ...] = ()  # their role, and the two headers
 
 
 class OneFile:
@@ -60,21 +65,25 @@ class OneFile:
         self._layout, self._report, self._units = layout, report, options.units
         self._amounts = Amounts(options.decimal, table.separator)
         self._skipped = Skipped(where, place, layout, report)
-        self._trade_cells = TradeCells(layout, self._amounts) if kind == "trades" else None
+        self._cells: TradeCells | PositionCells | None = None
+        if kind in ("holdings", "trades"):
+            self._cells = TradeCells(layout, self._amounts) if kind == "trades" else PositionCells()
+        self.facts.used = layout.uses(options.columns, VALUE_ROLE[kind])
         spare = len(list(filter(None, header))) > len(layout.keys) + 1
         self.facts.lacks_side = spare and "side" not in {*layout.keys, *options.columns}
         self._given = {"account": options.account, "time": options.time}
-        self._given |= name_parts(path, options.names)
+        self._given |= (in_name := name_parts(path, options.names))
         one_column = len(layout.values) == 1 and layout.header[layout.values[0]]
         if self._given["account"] and layout.across.get("account") == [one_column]:
             layout.across.clear()  # so the header names the field, not the account
+        self.facts.shares_account = "account" not in {*layout.keys, *layout.across, *in_name}
 
-    def read(self, coders: Mapping[str, Distinct]) -> Iterator[Values]:
+    def read(self, coders: Mapping[str, Distinct], alone: bool) -> Iterator[Values]:
         layout, where = self._layout, self.facts.where
         if layout.unknown:
             self._report.ask("columns", layout.ask_for_columns(where))
         across = {
-            role: self._across(role, coder)
+            role: self._across(role, coder, alone)
             for role, coder in coders.items()
             if role not in layout.keys and role not in layout.unknown
         }
@@ -86,7 +95,7 @@ class OneFile:
         self._describe()
         kept = 0
         for block in layout.table.blocks(layout.wanted):
-            values = self._sift(_with_clock(block), coders, across)
+            values = self._sift(block, coders, across)
             kept += len(values.numbers)
             yield values
         self._skipped.conclude(kept)
@@ -99,13 +108,13 @@ class OneFile:
                 "thousands separator. Give --decimal point or --decimal comma.",
             )
 
-    def _across(self, role: str, coder: Distinct) -> Codes:
+    def _across(self, role: str, coder: Distinct, alone: bool) -> Codes:
         """The codes of a role that has no column: one for each column of values."""
         texts = self._layout.across.get(role) or [self._given.get(role) or ""]
         codes = coder.encode(text_series(texts))
         if role not in self._layout.across and codes[0] < 0:
             where = self.facts.where
-            question = self._layout.ask_for_key(where, role)
+            question = self._layout.ask_for_key(where, role, alone)
             if texts[0]:
                 cause = "is in the future" if codes[0] == FUTURE else "cannot be used"
                 question = f"{where}: the {role} given for it, {quoted(texts[0])}, {cause}."
@@ -115,7 +124,7 @@ class OneFile:
 
     def _describe(self) -> None:
         layout, report = self._layout, self._report
-        names = {role: layout.header[at] for role, at in layout.keys.items()}
+        names = {role: layout.header[at] for role, at in layout.keys.items() if " " not in role}
         accounts, field_name = layout.across.get("account", []), layout.header[layout.values[0]]
         if "time" not in layout.across and field_name not in accounts[:1]:
             names[VALUE_ROLE[self.facts.kind]] = field_name
@@ -137,43 +146,56 @@ class OneFile:
     def _sift(
         self, block: Block, coders: Mapping[str, Distinct], across: Mapping[str, Codes]
     ) -> Values:
-        shape = len(block.lines), len(self._layout.values)
-        keys, trade_cells = dict(block.keys), self._trade_cells
-        details = trade_cells.details(block) if trade_cells else pl.DataFrame()
+        kind, shape = self.facts.kind, (len(block.lines), len(self._layout.values))
+        details = self._cells.details(block) if self._cells else pl.DataFrame()
         numbers, signed = self._amounts.read(block.values)
-        faults = trade_cells.sign(details, numbers) if trade_cells else []
-        if trade_cells:
-            past = np.zeros(len(numbers), np.int64)
-            if "time" in keys:
-                keys["time"], past = split_quarter_hours(keys["time"])
-            details = details.with_columns(past=past)
         numbers, signed = numbers.reshape(shape), signed.reshape(shape)
+        faults = [self._headers_in(block, numbers, bool(across))]
+        faults += self._cells.sign(block, details, numbers[:, 0]) if self._cells else []
+        keys = dict(with_options(_with_clock(block)).keys)
+        if kind == "trades" and "time" in keys:
+            keys["time"], past = split_quarter_hours(keys["time"])
+            details = details.with_columns(past=past)
         codes = {
             role: across[role] if role in across else coder.encode(keys[role])[:, None]
             for role, coder in coders.items()
         }
         self._mention(codes["time"])
-        most = MAX_RETURN if self.facts.kind == "returns" else MAX_WEIGHT
+        most = MAX_RETURN if kind == "returns" else MAX_WEIGHT
         keep = np.abs(numbers) <= most
         for each in codes.values():
             keep &= each >= 0
         for fault in faults:
-            keep &= ~fault.rows[:, None]
+            keep[fault.rows] = False
         self._skipped.explain_ragged(block)
         if not (complete := keep.all()):
-            self._skipped.explain(block, codes, numbers, VALUE_ROLE[self.facts.kind], most, faults)
-        if "side" in keys and not trade_cells:
-            short = has_words(keys["side"], _SHORT)
-            numbers = np.where(short[:, None], -np.abs(numbers), numbers)
+            self._skipped.explain(block, codes, numbers, VALUE_ROLE[kind], most, faults)
         self._apply_signs(block, numbers, signed & keep, keep)
+        self._pair_ids(block, keep)
         codes["line"] = block.lines[:, None]
         flat = {role: np.broadcast_to(each, shape).ravel() for role, each in codes.items()}
         if complete:
             return Values(flat, numbers.ravel(), details)
         flat = {role: each[keep.ravel()] for role, each in flat.items()}
-        return Values(
-            flat, numbers[keep], details.filter(keep.ravel()) if details.width else details
-        )
+        return Values(flat, numbers[keep], details.filter(keep[:, 0]) if self._cells else details)
+
+    def _headers_in(self, block: Block, numbers: Floats, has_given_key: bool) -> Fault:
+        repeats = repeated_headers(self._layout, block, numbers)
+        if self._cells and has_given_key:
+            refuse_sections(self._layout, block, numbers, repeats)
+        if repeats and not self.facts.second_table:
+            self.facts.second_table = int(block.lines[repeats[0]])
+        return Fault("", "repeats of the header", np.isin(np.arange(len(numbers)), repeats))
+
+    def _pair_ids(self, block: Block, keep: Mask) -> None:
+        for role in ("account", "instrument"):
+            if (other := f"{role} id") in block.keys:
+                header, keys = self._layout.header, self._layout.keys
+                self.facts.id_headers = role, header[keys[role]], header[keys[other]]
+                both = {"ticker": clean_ids(block.keys[role]), "id": clean_ids(block.keys[other])}
+                self.facts.id_pairs.append(
+                    pl.DataFrame(both).filter(keep[:, 0]).drop_nulls().unique()
+                )
 
     def _apply_signs(self, block: Block, numbers: Floats, signed: Mask, keep: Mask) -> None:
         """Bring values with and without a % sign to one unit. Weights stay in percent."""

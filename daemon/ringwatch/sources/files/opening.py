@@ -1,71 +1,75 @@
-"""From the paths that a user gives to open tables, and from failures to messages."""
+"""From a file or a DataFrame to open tables, and from failures to messages."""
 
+import bz2
 import csv
 import gzip
+import io
+import lzma
 import re
 import shlex
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from ringwatch.errors import UserError
+from ringwatch.reference import Reference
 from ringwatch.settings.files import FileSettings
 from ringwatch.sources.files.formats.delimited import open_delimited
+from ringwatch.sources.files.formats.frame import open_frame
 from ringwatch.sources.files.formats.json_lines import open_json_lines
-from ringwatch.sources.files.formats.parquet import open_parquet
 from ringwatch.sources.files.formats.table import Table
 from ringwatch.sources.files.headers import is_known
-from ringwatch.sources.files.report import Report
 from ringwatch.sources.files.spellings import is_date
 
 _PARQUET = (".parquet", ".pq")
-_WORKBOOK = (".xlsx", ".xlsm")
-_JSON = (".jsonl", ".ndjson", ".json")
-_DELIMITED = (".csv", ".tsv", ".txt")
-_OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".zip", ".bz2", ".xz", ".zst", ".pdf", ".feather")
-_BROKEN = (ValueError, EOFError, RecursionError, csv.Error, zlib.error, zipfile.BadZipFile)
+_WORKBOOK = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
+JSON = (".jsonl", ".ndjson", ".json")
+TABLE_SUFFIXES = (*_PARQUET, *_WORKBOOK, *JSON, ".csv", ".tsv", ".txt")
+_OTHER_FORMATS = (".zst", ".7z", ".rar", ".tar", ".pdf", ".feather")
+_COMPRESSED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_BROKEN = (
+    *(ValueError, EOFError, RuntimeError, csv.Error),  # a zip's password is a RuntimeError
+    *(zlib.error, lzma.LZMAError, zipfile.BadZipFile),
+    *(pl.exceptions.PolarsError, pl.exceptions.PanicException),
+)
+_MOST_BYTES_AT_ONCE = 2**31
 
 
-def list_files(paths: Sequence[Path], report: Report) -> list[Path]:
-    """Each file once, in the order given. A folder gives its tables at any depth, by name."""
-    found: dict[Path, Path] = {}
-    for path in map(Path, paths):
-        files = _in_folder(path, report) if path.is_dir() else [path]
-        if not files:
-            raise UserError(f"the folder {path} holds no CSV, Parquet, JSON Lines or xlsx file")
-        for file in files:
-            found.setdefault(file.resolve(), file)
-    return list(found.values())
+@dataclass(frozen=True, eq=False)
+class Source:
+    path: Path  # what messages call it
+    file: Path | zipfile.Path | pl.LazyFrame
+    found: bool = False  # in a folder, so the user may not have meant it
+    names: Reference = field(default_factory=Reference)  # of accounts and instruments
+
+    @contextmanager
+    def open(self) -> Iterator[Any]:
+        """Its bytes, uncompressed."""
+        assert not isinstance(self.file, pl.LazyFrame)
+        with ExitStack() as stack:
+            file = stack.enter_context(self.file.open("rb"))
+            if unpack := _COMPRESSED.get(self.path.suffix.lower()):
+                file = stack.enter_context(unpack(file))
+            yield file
+
+    def read_bytes(self) -> bytes:
+        with self.open() as file:
+            content: bytes = file.read(_MOST_BYTES_AT_ONCE)
+            if file.read(1):
+                raise ValueError("it is larger than the limit of 2 GiB")
+        return content
 
 
-def _in_folder(folder: Path, report: Report) -> list[Path]:
-    files = []
-    for path in sorted(folder.rglob("*"), key=_natural_order):
-        # Hidden files, Excel's lock files, and the markers that Spark leaves.
-        hidden = any(part.startswith((".", "~$", "_")) for part in path.relative_to(folder).parts)
-        if path.is_dir():
-            continue
-        if not hidden and _suffix(path) in _PARQUET + _WORKBOOK + _JSON + _DELIMITED:
-            files.append(path)
-        elif not path.name.startswith("."):
-            report.note("left out, as hidden or not a table", [str(path)])
-    return files
-
-
-def _natural_order(path: Path) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path))
-
-
-def _unzipped(path: Path) -> Path:
-    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
-
-
-def _suffix(path: Path) -> str:
-    return _unzipped(path).suffix.lower()
+def split_suffix(path: Path) -> tuple[Path, str]:
+    """The path without its suffixes, and the one that names its format."""
+    path = path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path
+    return path.parent / path.stem, path.suffix.lower()
 
 
 def name_parts(path: Path, pattern: str | None) -> dict[str, str]:
@@ -75,33 +79,41 @@ def name_parts(path: Path, pattern: str | None) -> dict[str, str]:
     wildcards = {"{account}": "(?P<account>[^/]+)", "{time}": r"(?P<time>\d[^/]*)", "*": "[^/]*"}
     pieces = re.split(r"(\{account\}|\{time\}|\*)", pattern)
     regex = "(?:.*/)?" + "".join(wildcards.get(piece) or re.escape(piece) for piece in pieces)
-    bare = _unzipped(path.absolute()).with_suffix("")
+    bare, _ = split_suffix(path.absolute())
     match = re.fullmatch(regex, bare.as_posix()) or re.fullmatch(regex, path.absolute().as_posix())
     return match.groupdict() if match else {}
 
 
 @contextmanager
-def open_tables(path: Path, kind: str, options: FileSettings) -> Iterator[list[Table]]:
+def open_tables(source: Source, kind: str, options: FileSettings) -> Iterator[list[Table]]:
     """One table, or a workbook's sheets. A failure while they are read becomes a UserError."""
-    suffix, encoding = _suffix(path), options.encodings.get(path.name, options.encoding)
-    try:
-        with ExitStack() as stack:
-            path.stat()
-            if suffix in _OTHER_FORMATS:
-                raise ValueError("save it as CSV (plain or gzipped), Parquet, JSON Lines or xlsx")
-            if suffix in _PARQUET:
-                yield [open_parquet(path)]
-            elif suffix in _WORKBOOK:
-                from ringwatch.sources.files.formats.workbook import open_workbook
+    path, file, (_, suffix) = source.path, source.file, split_suffix(source.path)
+    encoding = options.encodings.get(path.name, options.encoding)
+    with explaining(path, encoding):
+        if isinstance(file, pl.LazyFrame):
+            yield [open_frame(file)]
+        elif suffix in _OTHER_FORMATS:
+            raise ValueError("save it as CSV, Parquet, JSON Lines or an Excel workbook")
+        elif suffix in _PARQUET:
+            on_disk = isinstance(file, Path) and file.is_file() and path.suffix.lower() == suffix
+            content = path if on_disk else source.read_bytes()
+            yield [open_frame(pl.scan_parquet(content, glob=False, hive_partitioning=False))]
+        elif suffix in _WORKBOOK:
+            from ringwatch.sources.files.formats.workbook import open_workbook
 
-                yield open_workbook(path, [options.sheet or kind, kind])
-            else:
-                opener = open if _unzipped(path) == path else gzip.open
-                file = stack.enter_context(opener(path, "rt", encoding=encoding))
-                if suffix in _JSON:
-                    yield [open_json_lines(file)]
+            yield open_workbook(source.read_bytes(), [options.sheet or kind, kind])
+        else:
+            with source.open() as raw, io.TextIOWrapper(raw, encoding) as text:
+                if suffix in JSON:
+                    yield [open_json_lines(text)]
                 else:
-                    yield [open_delimited(file, options.separator, _is_telling)]
+                    yield [open_delimited(text, options.separator, _is_telling)]
+
+
+@contextmanager
+def explaining(path: Path, encoding: str = "utf-8") -> Iterator[None]:
+    try:
+        yield
     except UnicodeError as error:
         one_file = shlex.quote(f"{path.name}=NAME")
         raise UserError(
@@ -111,7 +123,7 @@ def open_tables(path: Path, kind: str, options: FileSettings) -> Iterator[list[T
         ) from None
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror or error}") from None
-    except (*_BROKEN, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+    except _BROKEN as error:
         raise UserError(f"cannot read {path}: {str(error).partition(chr(10))[0]}") from None
 
 

@@ -13,10 +13,17 @@ from ringwatch.errors import UserError
 from ringwatch.feeds.holdings.batch import HoldingsBatch, HoldingsUpdate
 from ringwatch.limits import MAX_POSITIONS, MAX_WEIGHT
 from ringwatch.sources.files.amounts import Floats
-from ringwatch.sources.files.distinct import Codes, is_total
+from ringwatch.sources.files.distinct import Codes, sort_names
+from ringwatch.sources.files.not_data import Mask, find_totals, is_cash
 from ringwatch.sources.files.report import Report
 from ringwatch.sources.files.rows import Rows
-from ringwatch.sources.files.series import bar_spans, busiest_account, is_first, sort_pairs
+from ringwatch.sources.files.series import (
+    bar_spans,
+    busiest_account,
+    explain_clash,
+    is_first,
+    sort_pairs,
+)
 
 Indices = NDArray[np.intp]
 _MOST_LOTS = 5
@@ -65,17 +72,23 @@ def _no_garbage_collection() -> Iterator[None]:
             gc.enable()
 
 
-def make_portfolios(rows: Rows, report: Report) -> Portfolios:
+def make_portfolios(rows: Rows, accept_any: bool, report: Report) -> Portfolios:
     order, first = sort_pairs(rows.stamp, rows.account, len(rows.accounts))
     leaders = order[first]
     owner = np.cumsum(first, dtype=np.int32) - 1
     within, first = sort_pairs(owner, rows.instrument[order], len(rows.instruments))
     order = order[within]
     del within
-    for drop in (_replaced, _totals):
-        if (dropped := drop(rows, order, owner, first, report)) is not None:
-            order, owner = order[~dropped], owner[~dropped]
-            first = is_first(owner) | is_first(rows.instrument[order])
+    kept = ~_replaced(rows, order, owner, first, accept_any, report)
+    order, owner = order[kept], owner[kept]
+    lone = np.bincount(owner, ~rows.details["adds"].to_numpy()[order]) == 0
+    what = "skipped amendments that add to a report which was not given"
+    report.note(what, rows.where(leaders[lone]), int(lone.sum()))
+    if lone.all():
+        raise UserError(f"{rows.source} only adds to reports that were not given")
+    kept = _positions(rows, order, owner, report) & ~lone[owner]
+    order, owner = order[kept], owner[kept]
+    first = is_first(owner) | is_first(rows.instrument[order])
     value = rows.value[order]
     if not first.all():
         if first.sum() == len(leaders) and len(first) > _MOST_LOTS * len(leaders):
@@ -92,47 +105,53 @@ def make_portfolios(rows: Rows, report: Report) -> Portfolios:
     if sizes.max() > MAX_POSITIONS:
         where = next(rows.where(leaders[sizes > MAX_POSITIONS]))
         raise UserError(f"the portfolio at {where} has more than {MAX_POSITIONS:,} positions")
+    account, instrument = rows.account[leaders[~lone]], rows.instrument[order][held]
     return Portfolios(
-        stamps=rows.stamps[rows.stamp[leaders]],
-        account=rows.account[leaders],
-        starts=np.append(0, np.cumsum(sizes)),
-        accounts=rows.accounts,
-        instruments=rows.instruments,
-        instrument=rows.instrument[order][held],
+        stamps=rows.stamps[rows.stamp[leaders[~lone]]],
+        account=account,
+        starts=np.append(0, np.cumsum(sizes[~lone])),
+        accounts=sort_names(rows.accounts, account),
+        instruments=sort_names(rows.instruments, instrument),
+        instrument=instrument,
         value=value[held],
     )
 
 
 def _replaced(
-    rows: Rows, order: Indices, owner: Codes, first: NDArray[np.bool_], report: Report
-) -> NDArray[np.bool_] | None:
-    """A later file that names an instrument again restates the portfolio. Otherwise it adds."""
+    rows: Rows, order: Indices, owner: Codes, first: Mask, accept_any: bool, report: Report
+) -> Mask:
+    """A later file that names an instrument again restates the portfolio. Otherwise it adds.
+
+    An amendment says for itself which of the two it does.
+    """
+    adds, restates = (rows.details[name].to_numpy()[order] for name in ("adds", "restates"))
+    if len(rows.files) == 1 and not restates.any():
+        return np.zeros(len(order), bool)
+    file = rows.file(order)
     repeats = np.flatnonzero(~first)
-    repeats = repeats[rows.file(order[repeats]) != rows.file(order[repeats - 1])]
-    if not len(repeats):
-        return None
-    newest = np.zeros(owner[-1] + 1, np.intp)
-    np.maximum.at(newest, owner[repeats], rows.file(order[repeats]))
-    examples = order[repeats[is_first(owner[repeats])] - 1]
+    repeats = repeats[(file[repeats] != file[repeats - 1]) & ~adds[repeats] & ~adds[repeats - 1]]
+    if len(repeats) and rows.files[file[repeats[0]]].shares_account and not accept_any:
+        clash = explain_clash(rows, order[repeats[:1] - 1], order[repeats[:1]])
+        raise UserError(f"two portfolios clash, with the same account and time, {clash}")
+    version, newest = 2 * file + (adds | restates), np.zeros(owner[-1] + 1, np.intp)
+    replacing = np.append(repeats, np.flatnonzero(restates))
+    np.maximum.at(newest, owner[replacing], version[replacing])
+    replaced: Mask = version < newest[owner]
+    examples = order[replaced][is_first(owner[replaced])]
     report.note("portfolios replaced by a later file", rows.where(examples), len(examples))
-    return rows.file(order) < newest[owner]
+    return replaced
 
 
-def _totals(
-    rows: Rows, order: Indices, owner: Codes, first: NDArray[np.bool_], report: Report
-) -> NDArray[np.bool_] | None:
-    """Rows called Total that match the rest of their portfolio, as a company so named does not."""
-    labels = np.array(list(map(is_total, rows.instruments)))
-    if not labels.any():
-        return None
-    labelled, size = labels[rows.instrument[order]], np.abs(rows.value[order])
-    others = np.bincount(owner, np.where(labelled, 0, rows.value[order]))
-    claimed = np.bincount(owner, np.where(labelled, size, 0))
-    totals: NDArray[np.bool_] = (
-        labelled & ((claimed >= 0.9 * np.abs(others)) & (others != 0))[owner]
-    )
-    report.note("skipped rows of totals", rows.where(order[totals]), int(totals.sum()))
-    return totals
+def _positions(rows: Rows, order: Indices, owner: Codes, report: Report) -> Mask:
+    """Which rows are neither totals nor cash."""
+    instrument = rows.instrument[order]
+    totals = find_totals(rows.instruments, instrument, owner, rows.value[order])
+    cash = np.array(list(map(is_cash, rows.instruments)))[instrument]
+    cash |= rows.details["cash"].to_numpy()[order]
+    for what, found in (("totals", totals), ("cash", cash & ~totals)):
+        report.note(f"skipped rows of {what}", rows.where(order[found]), int(found.sum()))
+    positions: Mask = ~(totals | cash)
+    return positions
 
 
 def _add_lots(values: Floats, first: NDArray[np.bool_]) -> Floats:

@@ -4,7 +4,6 @@ import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
-from pathlib import Path
 from typing import TypeVar
 
 from ringwatch.errors import UserError
@@ -13,9 +12,11 @@ from ringwatch.reference import Account, Instrument, Reference
 from ringwatch.settings.files import FileSettings
 from ringwatch.settings.root import Settings
 from ringwatch.sources.files.arranging import choose_layout
-from ringwatch.sources.files.distinct import as_text, clean_id, clean_text, is_total, note_spoiled
-from ringwatch.sources.files.headers import ROLES, Kind, match_header
-from ringwatch.sources.files.opening import list_files, open_tables
+from ringwatch.sources.files.distinct import as_text, clean_id, clean_text, note_spoiled
+from ringwatch.sources.files.finding import Input, find_sources
+from ringwatch.sources.files.headers import ROLES, Kind
+from ringwatch.sources.files.not_data import is_total
+from ringwatch.sources.files.opening import Source, open_tables
 from ringwatch.sources.files.report import Report, counted, listed, quoted
 
 Entry = TypeVar("Entry", Account, Instrument)
@@ -29,11 +30,49 @@ _YES = frozenset({"true", "t", "yes", "y", "x", "passive", "是"})
 _NO = frozenset({"", "false", "f", "no", "n", "active", "否"}) | _UNKNOWN
 
 
-def read_reference(settings: Settings, report: Callable[[str], None] = lambda _: None) -> Reference:
+def read_reference(
+    settings: Settings,
+    report: Callable[[str], None] = lambda _: None,
+    accounts: Input | None = None,
+    instruments: Input | None = None,
+) -> Reference:
     """UserError if either file is broken. `report` is given each line of the summary."""
+    options, used = settings.files, set[str]()
+    accounts, instruments = accounts or settings.accounts, instruments or settings.instruments
+    reference = Reference(
+        _read(accounts, "accounts", _account, options, used, report),
+        _read(instruments, "instruments", _instrument, options, used, report),
+    )
+    roles = [
+        *(ROLES["accounts"] if accounts else ()),
+        *(ROLES["instruments"] if instruments else ()),
+    ]
+    for role, name in options.columns.items():
+        if name and role in roles and role not in {"account", "instrument", *used}:
+            raise UserError(
+                f"--column {role}={name}: the accounts and instruments have no such header."
+            )
+    return reference
+
+
+def columns_used(settings: Settings) -> set[str]:
+    """The roles for which --column names a header of the accounts or instruments file."""
+    used: set[str] = set()
+    _read(settings.accounts, "accounts", _account, settings.files, used, lambda _: None)
+    _read(settings.instruments, "instruments", _instrument, settings.files, used, lambda _: None)
+    return used
+
+
+def with_names(reference: Reference, names: Reference) -> Reference:
+    """The reference, with the names that it lacks taken from the other."""
+
+    def fill(own: Mapping[str, Entry], more: Mapping[str, Entry]) -> Mapping[str, Entry]:
+        nameless = (key for key in more if key in own and not own[key].name)
+        named = {key: own[key]._replace(name=more[key].name) for key in nameless}
+        return {**more, **own, **named} if more else own
+
     return Reference(
-        _read(settings.accounts, "accounts", _account, settings.files, report),
-        _read(settings.instruments, "instruments", _instrument, settings.files, report),
+        fill(reference.accounts, names.accounts), fill(reference.instruments, names.instruments)
     )
 
 
@@ -87,24 +126,28 @@ def _is_remark(name: str, cells: list[str]) -> bool:
     if cells[0]:
         return False
     wordy = name.count(" ") > 1 or ": " in name or not any(map(str.isalnum, name))
-    return is_total(name) or (wordy and not any(cells))
+    return (is_total(name) and (len(name.split()) == 1 or not any(cells))) or (
+        wordy and not any(cells)
+    )
 
 
 def _read(
-    path: Path | None,
+    given: Input | None,
     kind: Kind,
     make: Callable[..., Entry],
     options: FileSettings,
+    used: set[str],
     say: Callable[[str], None],
 ) -> dict[str, Entry]:
-    if path is None:
+    if given is None:
         return {}
+    path = given.path if isinstance(given, Source) else given
     report: Report = Report()
     make = partial(make, {})
     empty = make(*[""] * (len(ROLES[kind]) - 1))
     entries: dict[str, Entry] = {}
-    for file in list_files([path], report):
-        for place, line, (written, *cells) in _rows(file, kind, options, report):
+    for file in find_sources([given], report):
+        for place, line, (written, *cells) in _rows(file, kind, options, used, report):
             name = clean_id(written)
             if not 0 < len(name) <= MAX_ID_LENGTH or _is_remark(name, cells):
                 if text := name or next(filter(None, cells), ""):
@@ -134,19 +177,18 @@ def _read(
 
 
 def _rows(
-    path: Path, kind: Kind, options: FileSettings, report: Report
+    source: Source, kind: Kind, options: FileSettings, used: set[str], report: Report
 ) -> Iterator[tuple[str, int, tuple[str, ...]]]:
     """Where each row is, and its cell for every role."""
-    with open_tables(path, kind, options) as tables:
+    path = source.path
+    with open_tables(source, kind, options) as tables:
         layout = choose_layout(str(path), tables, kind, options)
         header, place = layout.header, f"{path} {layout.table.unit}"
-        for role, name in options.columns.items():
-            if name and role in ROLES[kind] and role not in ("account", "instrument"):
-                layout.unknown += [] if match_header(header, name) else [role]
+        used |= layout.uses(options.columns)
         if layout.unknown:
             raise UserError(layout.ask_for_columns(str(path)))
         report.note_columns({role: header[at] for role, at in layout.keys.items()})
-        lacking = [role for role in ROLES[kind] if role not in layout.keys]
+        lacking = [role for role in ROLES[kind] if role not in {*layout.keys, "portfolio"}]
         spare = [name for at, name in enumerate(header) if name and at not in layout.keys.values()]
         if lacking and spare:
             report.note(

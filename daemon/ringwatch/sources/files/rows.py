@@ -2,10 +2,9 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -13,13 +12,17 @@ from numpy.typing import NDArray
 
 from ringwatch.bars import DAY
 from ringwatch.errors import UserError
+from ringwatch.settings.files import FileSettings
 from ringwatch.settings.root import Settings
 from ringwatch.sources.files.amounts import Floats
-from ringwatch.sources.files.arranging import choose_layout
-from ringwatch.sources.files.distinct import Codes, Ids, note_spoiled, sort_names
+from ringwatch.sources.files.arranging import NoTable, choose_layout
+from ringwatch.sources.files.checks import check_midnights, check_tickers
+from ringwatch.sources.files.distinct import Codes, Ids, InstrumentIds, note_spoiled, sort_names
 from ringwatch.sources.files.headers import ROLES, Kind
+from ringwatch.sources.files.layout import Layout
+from ringwatch.sources.files.not_data import missing_codes
 from ringwatch.sources.files.one_file import FileFacts, OneFile
-from ringwatch.sources.files.opening import list_files, open_tables
+from ringwatch.sources.files.opening import Source, explaining, open_tables, split_suffix
 from ringwatch.sources.files.report import EXAMPLES, Report, quoted
 from ringwatch.sources.files.times import QUARTER_HOUR, Times, Until
 from ringwatch.sources.files.units import settle_units
@@ -38,10 +41,12 @@ class Rows:
     value: Floats
     details: pl.DataFrame  # what else a row of this kind says
     line: Codes
-    places: list[str]  # for each file, the words that go before a line's number
+    files: list[FileFacts]
     ends: NDArray[np.int64]  # where each file's entries stop
-    headers: set[tuple[str, ...]]
-    source: str  # the file's name, or how many there were
+
+    @property
+    def source(self) -> str:
+        return self.files[0].where if len(self.files) == 1 else f"{len(self.files):,} files"
 
     def file(self, entries: NDArray[np.intp]) -> NDArray[np.intp]:
         return np.searchsorted(self.ends, entries, side="right")
@@ -49,7 +54,7 @@ class Rows:
     def where(self, entries: NDArray[np.intp]) -> Iterator[str]:
         for entry, file in zip(entries, self.file(entries[:EXAMPLES]), strict=False):
             account = quoted(self.accounts[self.account[entry]])
-            yield f"{self.places[file]} {self.line[entry]} ({account})"
+            yield f"{self.files[file].place} {self.line[entry]} ({account})"
 
     def keep(self, kept: NDArray[np.bool_]) -> "Rows":
         account, instrument = self.account[kept], self.instrument[kept[: len(self.instrument)]]
@@ -73,21 +78,20 @@ class Rows:
         return replace(rows, stamps=self.stamps[admitted], stamp=ranks[rows.stamp])
 
 
-def read_rows(settings: Settings, kind: Kind, paths: Sequence[Path], report: Report) -> Rows:
+def read_rows(settings: Settings, kind: Kind, sources: list[Source], report: Report) -> Rows:
     """Questions are left in the report, and the rows mean nothing until it is settled."""
-    options = settings.files
+    options, alone = settings.files, len(sources) == 1
     times = Times(settings.bars, options.date_order, report)
-    ids = {"account": Ids(), "instrument": Ids()}
+    ids = {"account": Ids(), "instrument": InstrumentIds()}
     coders = {role: each for role, each in {"time": times, **ids}.items() if role in ROLES[kind]}
     # These grow in place, where joining the blocks at the end would need twice the memory.
     columns = {name: array("i") for name in ("time", "account", "instrument", "line")}
     values, ends, files, details = array("d"), [0], [], []
-    for path in list_files(paths, report):
-        with open_tables(path, kind, options) as tables:
-            layout = choose_layout(str(path), tables, kind, options)
-            file = OneFile(path, layout, kind, options, report)
+    for source, layout in _layouts(sources, kind, options, report):
+        with explaining(source.path, options.encodings.get(source.path.name, options.encoding)):
+            file = OneFile(source.path, layout, kind, options, report)
             _check_size(settings, kind, len(values) + layout.table.rows * len(layout.values), 0)
-            for codes, numbers, more in file.read(coders):
+            for codes, numbers, more in file.read(coders, alone):
                 details.append(more)
                 values.frombytes(numbers.data.cast("B"))
                 for name, column in codes.items():
@@ -100,29 +104,59 @@ def read_rows(settings: Settings, kind: Kind, paths: Sequence[Path], report: Rep
     parts = [slice(*pair) for pair in pairwise(ends)]
     stamps, used = _place_times(times, files, [time[part] for part in parts])
     for facts, part, mentioned in zip(files, parts, used, strict=True):
-        settle_units(facts, value[part], stamps[mentioned, 1], options.units, report)
-    detail = pl.concat(details) if details else pl.DataFrame()
+        settle_units(facts, value[part], stamps[mentioned, 1], options.units, alone, report)
+    detail = pl.concat(details, how="diagonal") if details else pl.DataFrame()
     if "past" in detail:
-        stamps, time = _exact_stamps(stamps, time, detail["past"].to_numpy(), settings.bars.length)
-    accounts = sort_names(list(ids["account"].codes), account)
-    instruments = sort_names(list(ids["instrument"].codes), instrument)
-    for names in (accounts, instruments):
-        note_spoiled(names, report)
-    return Rows(
+        past = detail["past"].fill_null(0).to_numpy()
+        stamps, time = _exact_stamps(stamps, time, past, settings.bars.length)
+    rows = Rows(
         stamps=stamps,
-        accounts=accounts,
-        instruments=instruments,
+        accounts=sort_names(list(ids["account"].codes), account),
+        instruments=sort_names(list(ids["instrument"].codes), instrument),
         stamp=time,
         account=account,
         instrument=instrument,
         value=value,
         details=detail,
         line=line,
-        places=[file.place for file in files],
+        files=files,
         ends=np.array(ends[1:]),
-        headers={file.header for file in files},
-        source=files[0].where if len(files) == 1 else f"{len(files):,} files",
     )
+    for names in (rows.accounts, rows.instruments):
+        note_spoiled(names, report)
+    check_tickers(files, report)
+    check_midnights(settings.bars, stamps, time, account, rows.source, report)
+    coded = np.concatenate([missing_codes(kind, value[part]) for part in parts])
+    what = "skipped codes for a missing value" + ", and losses of over 100%" * (kind == "returns")
+    report.note(what, rows.where(np.flatnonzero(coded)), int(coded.sum()))
+    return rows.keep(~coded) if coded.any() else rows
+
+
+def _layouts(
+    sources: list[Source], kind: Kind, options: FileSettings, report: Report
+) -> Iterator[tuple[Source, Layout]]:
+    """A folder's files of some format are left out if none of them has anything of the kind."""
+    strays: dict[str, list[tuple[Source, NoTable]]] = defaultdict(list)
+    formats = set()
+    for source in sources:
+        _, suffix = split_suffix(source.path)
+        with open_tables(source, kind, options) as tables:
+            try:
+                layout = choose_layout(str(source.path), tables, kind, options)
+                if source.found and not (layout.keys or layout.values):
+                    raise NoTable(layout.ask_for_columns(str(source.path)))
+            except NoTable as error:
+                if not source.found:
+                    raise
+                strays[suffix].append((source, error))
+                continue
+            formats.add(suffix)
+            yield source, layout
+    for suffix, files in strays.items():
+        if suffix in formats or not formats:
+            pick = " To leave it out, name the others with a glob in quotes." * bool(formats)
+            raise UserError(f"{files[0][1]}{pick}")
+        report.note(f"left out, with no {kind}", (str(each.path) for each, _ in files), len(files))
 
 
 def _place_times(

@@ -10,7 +10,7 @@ from ringwatch.errors import UserError
 from ringwatch.feeds.returns.batch import ReturnBatch
 from ringwatch.sources.files.amounts import Floats
 from ringwatch.sources.files.distinct import Codes
-from ringwatch.sources.files.report import Report, counted
+from ringwatch.sources.files.report import Report, counted, listed
 from ringwatch.sources.files.rows import Rows
 
 _MOST_CORRECTED = 0.1
@@ -89,17 +89,37 @@ def last_of_each(
     differs = ~np.isclose(rows.value[later], rows.value[earlier], rtol=1e-9, atol=0)
     clashes = int(differs.sum())
     if too_many_clashes(clashes, len(order)) and not accept_any:
-        one, other = next(rows.where(earlier[differs])), next(rows.where(later[differs]))
         raise UserError(
             f"{clashes:,} of {len(order):,} values clash with another for the same account and "
-            f"time, as {one} does with {other}. If another column tells them apart, name it with "
-            "--column account=HEADER or --column time=HEADER; for a file to each account, give "
-            "--file-names '{account}'. If the later ones are corrections, give --duplicates last."
+            f"time, {explain_clash(rows, earlier[differs][:1], later[differs][:1])}"
         )
     report.note("repeats, counted once", rows.where(later[~differs]), len(later) - clashes)
     what = "corrections, which replace an earlier value for the account and time"
     report.note(what, rows.where(later[differs]), clashes)
     return order.compress(np.append(first[1:], True))
+
+
+def explain_clash(rows: Rows, earlier: NDArray[np.intp], later: NDArray[np.intp]) -> str:
+    """An example, and the likely cause. Only another file is likely to hold corrections."""
+    first, second = (rows.files[rows.file(entry)[0]] for entry in (earlier, later))
+    if first is not second and second.shares_account:
+        advice = "--account names one account for every file: give --file-names '{account}' instead"
+    elif first is not second:
+        advice = (
+            "If each file is another account, give --file-names '{account}'. Only if the later "
+            "file corrects the earlier, give --duplicates last"
+        )
+    elif 0 < second.second_table < rows.line[later[0]]:
+        advice = (
+            f"A second table starts on {second.place} {second.second_table}: give each table a "
+            "file of its own"
+        )
+    else:
+        advice = (
+            f"If one of {listed(list(second.header))} tells them apart, name it with --column "
+            "account=HEADER or --column time=HEADER"
+        )
+    return f"as {next(rows.where(earlier))} does with {next(rows.where(later))}. {advice}."
 
 
 def too_many_clashes(clashes: int, values: int) -> bool:

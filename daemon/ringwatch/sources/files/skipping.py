@@ -27,6 +27,7 @@ class Fault(NamedTuple):
     role: str  # whose column is to blame; empty for rows that are rightly left out
     reason: str
     rows: Mask
+    tolerated: bool = True  # in a few rows
 
 
 class Skipped:
@@ -34,6 +35,7 @@ class Skipped:
         self._where, self._place, self._layout, self._report = where, place, layout, report
         self._lost: Counter[tuple[str, str]] = Counter()  # values, by role and reason
         self._first: dict[str, str] = {}  # where each reason first lost one
+        self._shares = {"rows with no instrument": _MOST_WITH_NO_INSTRUMENT}
 
     def examples(self, block: Block, chosen: Mask, cells: pl.Series | None) -> list[str]:
         """The first few chosen cells, each with its line."""
@@ -75,11 +77,11 @@ class Skipped:
                 self._record(role, reason, examples, int(shown.sum()), int((hit & lost).sum()))
 
         time = codes["time"]
-        unexplained[self._repeated_headers(block, time)] = False
+        for role, reason, rows, tolerated in faults:
+            skip(role, reason, rows[:, None], is_number & bool(role) & (time >= 0))
+            self._shares |= {} if tolerated else {reason: 0.0}
         skip("time", "rows whose time is not a date", time == UNUSABLE, is_number)
         skip("time", "rows dated in the future", time == FUTURE, is_number)
-        for role, reason, rows in faults:
-            skip(role, reason, rows[:, None], is_number & bool(role))
         written = filled.any(axis=1, keepdims=True)
         for role in block.keys.keys() & codes.keys() - {"time"}:
             written |= codes[role] != BLANK
@@ -92,29 +94,6 @@ class Skipped:
         skip(value, "values that are not numbers", np.isinf(numbers), filled)
         skip(value, f"values beyond ±{most:g}", np.abs(numbers) > most, filled)
 
-    def _repeated_headers(self, block: Block, time: Codes) -> list[int]:
-        """Joined exports repeat the header. If it differs, the rows below mean something else."""
-        layout = self._layout
-        if "time" not in block.keys or block.keys["time"].dtype != pl.String:
-            return []
-        header, width = layout.header, len(layout.values)
-        names = [header[at] for at in layout.values]
-        labels = block.keys["time"].fill_null("").str.strip_chars(" \ufeff")
-        rows = np.flatnonzero((time[:, 0] < 0) & (labels == header[layout.keys["time"]]).to_numpy())
-        repeats = []
-        for row in rows.tolist():
-            cells = [str(cell or "").strip() for cell in block.values.slice(row * width, width)]
-            if cells == names:
-                repeats.append(row)
-            elif labels[row] and any(cells):
-                raise ValueError(
-                    f"a second table, with other columns, starts on {layout.table.unit} "
-                    f"{block.lines[row]}; give each table a file of its own"
-                )
-        lines = (f"{self._place} {block.lines[row]}" for row in repeats)
-        self._report.note("skipped repeats of the header", lines, len(repeats))
-        return repeats
-
     def _record(self, role: str, reason: str, examples: list[str], count: int, lost: int) -> None:
         self._report.note(f"skipped {reason}", examples, count)
         if lost:
@@ -125,9 +104,8 @@ class Skipped:
         total = kept + self._lost.total()
         tolerated = min(_ROWS_TOLERATED * len(self._layout.values), kept)
         for (role, reason), count in self._lost.items():
-            lenient = reason == "rows with no instrument"
-            share = _MOST_WITH_NO_INSTRUMENT if lenient else _MOST_UNREADABLE
-            if count <= max(tolerated, share * total):
+            share = self._shares.get(reason, _MOST_UNREADABLE)
+            if share and count <= max(tolerated, share * total):
                 continue
             advice = "Put quotes around cells that hold the separator, or give --separator."
             if role:
@@ -135,7 +113,7 @@ class Skipped:
                 advice = (
                     f"Correct them{like}, or choose among {listed(self._layout.header)} with "
                     f"--column {role}=HEADER."
-                )
+                ) + " For puts and calls, the role is option." * (role == "side")
             self._report.ask(
                 reason,
                 f"{self._where} has too many {reason} ({count:,} of {total:,} values), such as "

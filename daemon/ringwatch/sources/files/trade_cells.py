@@ -68,7 +68,7 @@ class TradeCells:
             }
         )
 
-    def sign(self, details: pl.DataFrame, quantities: Floats) -> list[Fault]:
+    def sign(self, block: Block, details: pl.DataFrame, quantities: Floats) -> list[Fault]:
         """Make sales negative and cancelled trades zero, in place. Return the rows to leave out."""
         side, cancelled = details["side"].to_numpy(), details["cancelled"].to_numpy()
         has_id = details["id"].is_not_null().to_numpy()

@@ -5,6 +5,8 @@ from numpy.typing import NDArray
 
 from ringwatch.bars import DAY
 from ringwatch.sources.files.amounts import Floats
+from ringwatch.sources.files.headers import VALUE_ROLE
+from ringwatch.sources.files.not_data import missing_codes
 from ringwatch.sources.files.one_file import FileFacts
 from ringwatch.sources.files.report import Report, listed
 
@@ -12,15 +14,27 @@ from ringwatch.sources.files.report import Report, listed
 _LARGEST_DAILY_MOVE = 0.1
 _LARGEST_LONGER_MOVE = 0.25
 _ENOUGH_VALUES = 8
+_MOST_CODES = 5  # more kinds of loss over 100% than this are no codes
 _SAMPLE = 200_000
 
 
 def settle_units(
-    file: FileFacts, values: Floats, times: NDArray[np.int64], units: str | None, report: Report
+    file: FileFacts,
+    values: Floats,
+    times: NDArray[np.int64],
+    units: str | None,
+    alone: bool,
+    report: Report,
 ) -> None:
     if len(values) > _SAMPLE:
         values = values[np.random.default_rng(0).integers(len(values), size=_SAMPLE)]
-    if file.kind == "prices":
+    if len(values) >= _ENOUGH_VALUES and not values.any() and file.kind in ("returns", "holdings"):
+        role = VALUE_ROLE[file.kind]
+        question = (
+            f"every {role} is zero. Choose among {listed(list(file.header))} with "
+            f"--column {role}=HEADER."
+        ) * (alone and role not in file.used)
+    elif file.kind == "prices":
         question = _not_prices(file, values)
     elif file.kind == "trades":
         question = _no_sales(file, values)
@@ -38,7 +52,7 @@ def settle_units(
 
 
 def _not_prices(file: FileFacts, values: Floats) -> str:
-    negative = int(np.sum(values < 0))
+    negative = len(np.unique(values[values < 0]))  # a code such as -99 counts once
     if file.signed or (negative > max(1, 0.2 * len(values))):
         cause = "they have % signs" if file.signed else "many are negative"
         return f"the values look like returns, not prices: {cause}. Give the file as --returns."
@@ -55,6 +69,8 @@ def _no_sales(file: FileFacts, values: Floats) -> str:
 
 
 def _not_fractions(file: FileFacts, values: Floats, times: NDArray[np.int64]) -> str:
+    codes = np.unique(values[missing_codes("returns", values)])
+    values = values[~np.isin(values, codes)] if len(codes) <= _MOST_CODES else values
     moves = np.abs(values[values != 0])
     if file.signed or not len(moves):
         return ""

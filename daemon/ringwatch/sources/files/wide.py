@@ -1,11 +1,13 @@
 """Telling a wide table of returns or prices from a long one, and from one series' fields."""
 
 import re
+from itertools import takewhile
 
 import numpy as np
 
 from ringwatch.settings.files import FileSettings
 from ringwatch.sources.files.amounts import classify
+from ringwatch.sources.files.candidates import weigh_candidates
 from ringwatch.sources.files.distinct import clean_id
 from ringwatch.sources.files.header_row import EDGE, count_filled, dates_across
 from ringwatch.sources.files.headers import (
@@ -51,6 +53,7 @@ def arrange_series(layout: Layout, found: Found, kind: Kind, options: FileSettin
                 return
             if len(header) > 2 and ("account" not in found or len(header) > 3):
                 layout.hint = " If each column is an account, give --layout wide instead."
+        weigh_candidates(layout, found, kind, options.columns)
         layout.take_long(found, kind)
     if instead:
         name = quoted(header[instead[0]])
@@ -58,10 +61,10 @@ def arrange_series(layout: Layout, found: Found, kind: Kind, options: FileSettin
 
 
 def _take_account_row(layout: Layout, columns: list[int]) -> bool:
-    """Headers in two rows, as from yfinance: one names the field, the other the account."""
+    """Several header rows, as from yfinance or Bloomberg: one for fields, one for accounts."""
     head, header, at = layout.table.head, layout.header, layout.start - 1
     fields, known, time = _fill_right(header), set(columns), layout.keys.get("time", 0)
-    for index in (at + 1, at - 1):
+    for index in (at + 1, at - 1, at - 2):
         row = head[index] if 0 <= index < len(head) and not layout.table.named else []
         row = [cell.strip() for cell in row] + [""] * (len(header) - len(row))
         if any(map(is_date, row[:EDGE])) or is_time(row[time]):
@@ -102,7 +105,8 @@ def _named_as_long(layout: Layout, found: Found) -> bool:
 def _take_wide(layout: Layout, certain: bool) -> bool:
     """Read each column of numbers as an account, unless the table only seems wide."""
     header, time, width = layout.header, layout.keys["time"], len(layout.header)
-    rows = [row for row in layout.table.head[layout.start :] if row[time:] and is_time(row[time])]
+    below = takewhile(layout.table.head[layout.start - 1].__ne__, layout.table.head[layout.start :])
+    rows = [row for row in below if row[time:] and is_time(row[time])]
     rows = [(row + [""] * width)[:width] for row in rows]
     kinds = classify([cell for row in rows for cell in row])
     numbers, words = (np.sum(each.reshape(-1, width), axis=0).tolist() for each in kinds)

@@ -1,6 +1,7 @@
 """JSON Lines: flat records, or messages as they are on the topics. Also one array of them."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, repeat
@@ -39,7 +40,7 @@ class JsonLines(Table):
 
 def open_json_lines(file: TextIO) -> Table:
     text = read_block(file).removeprefix("\ufeff")
-    is_array = text.lstrip().startswith("[")
+    is_array = bool(re.match(r"\s*(\[|\{\s*\n)", text))  # or one object, laid out over lines
     parts = _array(text + file.read(MAX_LINE)) if is_array else _lines(text, file)
     first = next(parts, ([], []))
     names = list(dict.fromkeys(chain.from_iterable(first[1])))
@@ -52,6 +53,7 @@ def _array(text: str) -> Iterator[Records]:
     if len(text) >= MAX_LINE:
         raise ValueError(f"a JSON array is limited to {MAX_LINE:,} characters; use JSON Lines")
     records = _decode(text)
+    records = records if isinstance(records, list) else [records]
     yield _flatten(list(range(1, len(records) + 1)), records, text)
 
 

@@ -1,9 +1,9 @@
 """Excel workbooks."""
 
+import io
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import fastexcel
 import numpy as np
@@ -23,13 +23,14 @@ class Sheet(Table):
         yield frame_block(self.frame.slice(wanted.start), wanted.start + 1, wanted)
 
 
-def open_workbook(path: Path, names: list[str]) -> list[Table]:
+def open_workbook(content: bytes, names: list[str]) -> list[Table]:
     """The first sheet of `names` that the workbook has, or else every visible sheet."""
-    with zipfile.ZipFile(path) as archive:
-        if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
+    if content.startswith(b"PK"):  # every kind but .xls is a zip file
+        parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
+        if sum(part.file_size for part in parts) > MAX_UNPACKED_BYTES:
             raise ValueError("it unpacks to more than the limit of 1 GiB; save it as CSV")
     try:
-        book = fastexcel.read_excel(path)
+        book = fastexcel.read_excel(content)
         sheets = book.sheet_names
         named = [each for name in names for each in sheets if each.casefold() == name.casefold()]
         loaded = (_load(book, name, hidden_too=bool(named)) for name in named[:1] or sheets)

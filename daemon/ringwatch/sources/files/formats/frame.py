@@ -1,8 +1,7 @@
-"""Parquet."""
+"""A DataFrame, or a Parquet file."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import polars as pl
 
@@ -17,7 +16,7 @@ from ringwatch.sources.files.formats.table import (
 
 
 @dataclass(kw_only=True)
-class Parquet(Table):
+class Frame(Table):
     source: pl.LazyFrame
 
     def blocks(self, wanted: Wanted) -> Iterator[Block]:
@@ -33,13 +32,12 @@ class Parquet(Table):
             done += frame.height
 
 
-def open_parquet(path: Path) -> Table:
-    source = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+def open_frame(source: pl.LazyFrame) -> Table:
     names = source.collect_schema().names()
     columns = map(_as_text, source.head(head_rows(len(names))).collect())
     head = [names, *map(list, zip(*columns, strict=True))]
     rows = source.select(pl.len()).collect().item()
-    return Parquet(head=head, named=True, unit="row", rows=rows, source=source)
+    return Frame(head=head, named=True, unit="row", rows=rows, source=source)
 
 
 def _as_text(column: pl.Series) -> list[str]:
