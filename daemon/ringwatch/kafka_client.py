@@ -39,7 +39,6 @@ class Unreachable(UserError):
 class TopicInfo(NamedTuple):
     id: str  # empty if the broker has no topic ids, as before Kafka 2.8
     partitions: int
-    readable: bool = True  # as far as the broker says
 
 
 def open_consumer(settings: KafkaSettings, **overrides: Any) -> Any:
@@ -78,23 +77,31 @@ def open_admin(settings: KafkaSettings) -> Any:
 
 
 def describe_topics(admin: Any, names: Iterable[str]) -> dict[str, TopicInfo]:
-    """The topics that exist. Any other failure raises a KafkaError.
+    """The topics that exist. Any other failure raises a KafkaError."""
+    return _existing(admin.describe_topics(list(names)))
 
-    Kafka does not say whether a topic exists to a user with no right to it. Such a topic is
-    returned as unreadable, with no partitions.
-    """
+
+def describe_inputs(admin: Any, names: Iterable[str]) -> tuple[dict[str, TopicInfo], set[str]]:
+    """The topics that exist and may be read, and the names of those that may not."""
+    topics = admin.describe_topics(list(names))
+    denied = {
+        topic["name"]
+        for topic in topics
+        if topic["error_code"] == errors.TopicAuthorizationFailedError.errno
+        or {"READ", "ALL"}.isdisjoint(topic.get("authorized_operations") or ["ALL"])
+    }
+    return _existing(topic for topic in topics if topic["name"] not in denied), denied
+
+
+def _existing(topics: Iterable[dict[str, Any]]) -> dict[str, TopicInfo]:
     found = {}
-    for topic in admin.describe_topics(list(names)):
-        name, error = topic["name"], errors.for_code(topic["error_code"])
+    for topic in topics:
+        error = errors.for_code(topic["error_code"])
         if error is errors.NoError:
             topic_id = "" if topic.get("topic_id") in _NO_TOPIC_ID else str(topic["topic_id"])
-            rights = topic.get("authorized_operations") or ["READ"]
-            readable = "READ" in rights or "ALL" in rights
-            found[name] = TopicInfo(topic_id, len(topic["partitions"]), readable)
-        elif error is errors.TopicAuthorizationFailedError:
-            found[name] = TopicInfo("", 0, readable=False)
+            found[topic["name"]] = TopicInfo(topic_id, len(topic["partitions"]))
         elif error is not errors.UnknownTopicOrPartitionError:
-            raise error(name)
+            raise error(topic["name"])
     return found
 
 
@@ -105,8 +112,6 @@ def create_topics(
     with open_admin(settings) as admin:
         try:
             found = describe_topics(admin, names)
-            if denied := [name for name, topic in found.items() if not topic.partitions]:
-                raise errors.TopicAuthorizationFailedError(", ".join(denied))
             missing = sorted(set(names) - found.keys())
             for name in missing:
                 _create_topic(admin, name, partitions, message_bytes)

@@ -9,7 +9,7 @@ from functools import partial
 from io import BytesIO
 from typing import Any
 
-import lz4.frame
+import lz4.frame  # type: ignore[import-untyped]
 import zstandard
 from kafka import KafkaConsumer, errors
 from kafka.codec import snappy_decode
@@ -86,7 +86,8 @@ class _PartitionRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
 
 
 class _BoundedBatch(DefaultRecordBatch):  # type: ignore[misc]
-    __slots__ = ("_consumer",)
+    _buffer: bytearray
+    _pos: int
 
     def __init__(self, stored: bytes, consumer: Consumer) -> None:
         super().__init__(stored)
