@@ -1,4 +1,4 @@
-# For each rule: a time at which it must be quiet, and one at which it must fire.
+# For each rule: a time at which it must be quiet, and one at which it must fire. Then a holiday for all.
 rule_files: [rules.yml]
 evaluation_interval: 1m
 tests:
@@ -217,3 +217,28 @@ tests:
             exp_annotations:
               summary: Ringwatch is not running, or cannot be scraped. Nothing is being watched.
               runbook: docs/runbook.md#ringwatchdown
+
+  - name: a holiday
+    # Five days with no record, run or alert. The last records were read, and one was rejected, before it.
+    interval: 5m
+    input_series:
+      - { series: 'up{job="ringwatch",instance="a"}', values: 1x1440 }
+      - { series: 'process_start_time_seconds{job="ringwatch",instance="a"}', values: 1x1440 }
+      - { series: 'ringwatch_ready{job="ringwatch",instance="a"}', values: 1x1440 }
+      - { series: 'ringwatch_health_condition{job="ringwatch",instance="a",condition="broker_unreachable",about="source"}', values: 0x1440 }
+      - { series: 'ringwatch_health_condition{job="ringwatch",instance="a",condition="no_data",about="source"}', values: 0x1440 }
+      - { series: 'ringwatch_health_condition{job="ringwatch",instance="a",condition="no_data",about="trades"}', values: 0x1440 }
+      - { series: 'ringwatch_health_condition{job="ringwatch",instance="a",condition="feed_stalled",about="returns"}', values: 0x1440 }
+      - { series: 'ringwatch_health_condition{job="ringwatch",instance="a",condition="feed_stalled",about="trades"}', values: 0x1440 }
+      - { series: 'ringwatch_health_condition{job="ringwatch",instance="a",condition="coverage_collapsed",about="returns"}', values: 0x1440 }
+      - { series: 'ringwatch_health_condition{job="ringwatch",instance="a",condition="detector_failing",about="trades"}', values: 0x1440 }
+      - { series: 'ringwatch_health_condition{job="ringwatch",instance="a",condition="backup_failing",about="backup"}', values: 0x1440 }
+      # A lone record dated far ahead waits for the next one.
+      - { series: 'ringwatch_source_lag_records{job="ringwatch",instance="a",feed="returns"}', values: 1x1440 }
+      - { series: 'ringwatch_records_total{job="ringwatch",instance="a",feed="trades",outcome="rejected"}', values: 1x1440 }
+      - { series: 'ringwatch_outbox_age_seconds{job="ringwatch",instance="a",sink="kafka"}', values: 0x1440 }
+      - { series: 'ringwatch_state_size_bytes{job="ringwatch",instance="a"}', values: 200000000x1440 }
+      - { series: 'ringwatch_state_free_bytes{job="ringwatch",instance="a"}', values: 9000000000x1440 }
+    promql_expr_test:
+      # No rule fired, or was about to, at any time.
+      - { expr: "count_over_time(ALERTS[5d])", eval_time: 5d, exp_samples: [] }

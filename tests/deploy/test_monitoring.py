@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -54,7 +55,7 @@ def query(demo, tmp_path_factory):
     with subprocess.Popen(command, cwd=folder) as server:
         try:
             wait_for(lambda: ask('sum(increase(ringwatch_alerts_total{held="false"}[1h])) > 0'))
-            wait_for(lambda: ask("count(ringwatch_accounts_usual > 0) == 2"))
+            wait_for(lambda: ask("count(ringwatch_accounts_usual > 0) >= 2"))
             yield ask
         finally:
             server.kill()
@@ -65,8 +66,9 @@ def test_every_panel_has_data_a_unit_and_a_description(panel, demo, query):
     assert panel["description"] and panel["fieldConfig"]["defaults"]["unit"]
     for target in panel["targets"]:
         assert target["datasource"]["uid"] == "${datasource}"
-        expression = re.sub(r"\$__\w+", "1h", target["expr"])
-        series = query(expression.replace("$instance", demo.url.split("//")[1]))
+        expression = re.sub(r"\$__\w+", "1h", target["expr"]).replace("1m", "1s")
+        expression = expression.replace("$instance", demo.url.split("//")[1])
+        series = wait_for(partial(query, expression), 5)
         assert any(found["value"][1] != "NaN" for found in series), expression
         for label in re.findall(r"{{(\w+)}}", target["legendFormat"]):
             assert label in series[0]["metric"]
@@ -83,14 +85,23 @@ def test_dashboard_links_open_console_pages(demo):
 
 
 @pytest.mark.parametrize("rule", ALERT_RULES, ids=lambda rule: rule["alert"])
-def test_every_rule_reads_real_series_and_has_a_test_and_a_runbook_entry(rule, query):
+def test_every_rule_reads_real_series_and_has_a_runbook_entry(rule, query):
     selectors = re.findall(r"\b(?:ringwatch_\w+|process_\w+|up\b)(?:{.*?})?", rule["expr"])
     assert selectors
     # The demo makes no backups, so it has no such condition.
     assert all(query(selector.replace("backup_failing", "no_data")) for selector in selectors)
-    assert f"alertname: {rule['alert']}\n" in RULES.with_name("rules.test.yml").read_text()
     page, anchor = rule["annotations"]["runbook"].split("#")
     assert f"\n## {anchor}\n" in (ROOT / page).read_text().lower()
+
+
+@pytest.mark.parametrize("rule", ALERT_RULES, ids=lambda rule: rule["alert"])
+def test_every_rule_has_a_test_that_it_fires_and_is_put_through_a_holiday(rule):
+    cases = yaml.safe_load(RULES.with_name("rules.test.yml").read_text())["tests"]
+    checks = [check for case in cases for check in case.get("alert_rule_test", [])]
+    assert any(c["alertname"] == rule["alert"] and c.get("exp_alerts") for c in checks)
+    (holiday,) = (case["input_series"] for case in cases if case.get("name") == "a holiday")
+    for name, labels in re.findall(r"\b(ringwatch_\w+|process_\w+|up\b)(?:{(.*?)})?", rule["expr"]):
+        assert any(s["series"].startswith(name + "{") and labels in s["series"] for s in holiday)
 
 
 def test_promtool_accepts_the_metrics(demo):
