@@ -15,13 +15,15 @@ RUN useradd --uid 10001 --user-group --no-create-home ringwatch \
     && install -d -o ringwatch -g ringwatch -m 700 /var/lib/ringwatch /var/cache/ringwatch
 USER 10001:10001
 WORKDIR /var/lib/ringwatch
-# The demo takes both detectors through every step, which compiles their kernels.
+# The demo takes every detector through every step, which compiles their kernels.
 RUN ringwatch demo --until-idle --listen 127.0.0.1:0 > /dev/null
 
-ENV RINGWATCH_STATE=/var/lib/ringwatch/state \
-    RINGWATCH_HTTP__LISTEN=0.0.0.0:9750
+# A config file comes before these.
+ENV RINGWATCH_DEFAULT_STATE=/var/lib/ringwatch/state \
+    RINGWATCH_DEFAULT_HTTP__LISTEN=0.0.0.0:9750
 VOLUME /var/lib/ringwatch
 EXPOSE 9750
-HEALTHCHECK --start-period=2m CMD ["python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:9750/readyz', timeout=5)"]
+# Not urllib, which would ask HTTP_PROXY.
+HEALTHCHECK --start-period=2m CMD ["python", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1', 9750, timeout=5); c.request('GET', '/readyz'); exit(c.getresponse().status != 200)"]
 ENTRYPOINT ["ringwatch"]
 CMD ["run"]

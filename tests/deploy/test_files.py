@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import kubernetes_validate
+import pytest
 import yaml
 
 from harness.daemon import RINGWATCH
@@ -53,6 +54,29 @@ def test_the_systemd_unit(tmp_path):
     done = subprocess.run([program("systemd-analyze"), "verify", path], capture_output=True)
     assert done.returncode == 0
     assert b"ringwatch" not in done.stderr  # an unknown key is only a warning
+
+
+@pytest.mark.parametrize("file", ["Dockerfile", "systemd/ringwatch.service"])
+def test_the_config_file_comes_before_the_image_and_the_unit(file, monkeypatch, tmp_path):
+    for name, value in re.findall(r"(RINGWATCH_\w+)=(\S+)", (DEPLOY / file).read_text()):
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("RINGWATCH_HTTP__TOKEN", "a" * 32)
+    config = tmp_path / "ringwatch.toml"
+    config.write_text("[http]")
+    settings = load_settings(config)
+    assert settings.state == Path("/var/lib/ringwatch/state")
+    assert settings.http.listen == ("0.0.0.0:9750" if file == "Dockerfile" else "127.0.0.1:9750")
+    config.write_text('state = "/data/state"\n[http]\nlisten = "127.0.0.1:1234"')
+    settings = load_settings(config)
+    assert (settings.state, settings.http.listen) == (Path("/data/state"), "127.0.0.1:1234")
+    monkeypatch.setenv("RINGWATCH_STATE", "/chosen")
+    assert load_settings(config).state == Path("/chosen")
+
+
+def test_the_unit_leaves_state_and_backup_folders_writable():
+    unit = (DEPLOY / "systemd/ringwatch.service").read_text()
+    # By systemd.exec(5), each of these hides, or makes read-only, places where people keep data.
+    assert not re.search(r"(?m)^(ProtectSystem=strict|ProtectHome=|DynamicUser=)", unit)
 
 
 def test_the_kubernetes_manifests(tmp_path):

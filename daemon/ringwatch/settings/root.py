@@ -2,11 +2,11 @@
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, ValidationError, create_model, field_validator
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from ringwatch.feeds.trades.settings import TradesFeedSettings
 
 _PREFIX = "RINGWATCH_"
+_DEFAULT_PREFIX = "RINGWATCH_DEFAULT_"  # for an image or a unit: the config file overrides these
 # Kubernetes sets these in every pod that can see a Service named ringwatch.
 _NOT_SETTINGS = ("RINGWATCH_PORT", "RINGWATCH_SERVICE_", "RINGWATCH_CONFIG")
 # The variables that match the flags.
@@ -91,31 +92,54 @@ else:
     Settings = _with_catalog()
 
 
+class _Given(NamedTuple):
+    origin: str
+    path: tuple[str, ...]
+    value: Any
+
+
 def load_settings(config: Path | None = None, flags: Mapping[str, Any] | None = None) -> Settings:
     """Flags are named like `kafka.brokers`. One whose value is None was not given."""
-    tree = _read_toml(config) if config else {}
-    origins: dict[tuple[str, ...], str] = {}
-    for name, text in sorted(os.environ.items()):
-        if name.startswith(_PREFIX) and not name.startswith(_NOT_SETTINGS):
-            key = name.removeprefix(_PREFIX).lower()
-            path = tuple(_SHORT_NAMES.get(key, key).split("__"))
-            _assign(tree, path, _from_variable(name, text))
-            origins[path] = name
-    for name, value in (flags or {}).items():
-        if value is not None:
-            _assign(tree, tuple(name.split(".")), value)
-            origins[tuple(name.split("."))] = "the command line"
+    given = [
+        *_variables(_DEFAULT_PREFIX),
+        *(_Given(str(config), *entry) for entry in _leaves(_read_toml(config) if config else {})),
+        *_variables(_PREFIX, but=(_DEFAULT_PREFIX, *_NOT_SETTINGS)),
+        *(
+            _Given("the command line", tuple(name.split(".")), value)
+            for name, value in (flags or {}).items()
+            if value is not None
+        ),
+    ]
+    tree: dict[str, Any] = {}
+    for _, path, value in given:
+        _assign(tree, path, value)
     try:
         return Settings.model_validate(tree)
     except ValidationError as error:
         lines = []
         for problem in error.errors():
             path = tuple(map(str, problem["loc"]))
-            where = [o for p, o in origins.items() if p[: len(path)] == path[: len(p)]]
+            where = [origin for origin, p, _ in given if p[: len(path)] == path[: len(p)]]
             unknown = problem["type"] == "extra_forbidden"
             cause = "unknown setting" if unknown else problem["msg"].removeprefix("Value error, ")
             lines.append(f"{'.'.join(path)} (from {where[-1] if where else config}): {cause}")
         raise UserError("bad settings:\n  " + "\n  ".join(lines)) from None
+
+
+def _variables(prefix: str, but: tuple[str, ...] = ()) -> Iterator[_Given]:
+    for name, text in sorted(os.environ.items()):
+        if name.startswith(prefix) and not name.startswith(but):
+            key = name.removeprefix(prefix).lower()
+            path = tuple(_SHORT_NAMES.get(key, key).split("__"))
+            yield _Given(name, path, _from_variable(name, text))
+
+
+def _leaves(table: dict[str, Any]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    for key, value in table.items():
+        if isinstance(value, dict) and value:
+            yield from (((key, *path), leaf) for path, leaf in _leaves(value))
+        else:
+            yield (key,), value
 
 
 def _read_toml(config: Path) -> dict[str, Any]:
@@ -140,4 +164,5 @@ def _assign(tree: dict[str, Any], path: tuple[str, ...], value: Any) -> None:
         if not isinstance(tree.get(key), dict):
             tree[key] = {}
         tree = tree[key]
-    tree[path[-1]] = value
+    if value != {} or path[-1] not in tree:  # an empty table takes nothing away
+        tree[path[-1]] = value
