@@ -146,6 +146,8 @@ class AlertmanagerSettings(HttpSinkSettings):
 
 
 class SinkSettings(Section):
+    deployment: str | None = Field(None, pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")
+    """A name for this deployment, in every alert. By default, the state folder makes one up."""
     webhooks: dict[Annotated[str, Field(pattern=r"^[a-z0-9_-]{1,64}$")], WebhookSettings] = Field(
         default_factory=dict
     )
