@@ -66,7 +66,7 @@ def test_every_panel_has_data_a_unit_and_a_description(panel, demo, query):
     assert panel["description"] and panel["fieldConfig"]["defaults"]["unit"]
     for target in panel["targets"]:
         assert target["datasource"]["uid"] == "${datasource}"
-        expression = re.sub(r"\$__\w+", "1h", target["expr"]).replace("1m", "1s")
+        expression = re.sub(r"\$__\w+", "1h", re.sub(r"\b1m\b", "1s", target["expr"]))
         expression = expression.replace("$instance", demo.url.split("//")[1])
         series = wait_for(partial(query, expression), 5)
         assert any(found["value"][1] != "NaN" for found in series), expression
