@@ -1,0 +1,287 @@
+"""The evidence that a set of accounts follows a pattern, as a series of fair bets.
+
+Each decision of a member is an anchor, on which we bet that other members take places in the crowd
+around it. Under the null every bet returns its stake on average, so large winnings are unlikely.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ringwatch_algorithms.compiled import kernel
+from ringwatch_algorithms.cotrading.closeness import AHEAD, OPPOSITE, TOGETHER, closeness
+from ringwatch_algorithms.cotrading.decisions import SELL, Records
+from ringwatch_algorithms.cotrading.lists import between, first_from, listed
+from ringwatch_algorithms.cotrading.null import (
+    History,
+    closes,
+    history_of,
+    on_calendar,
+    place_chance,
+)
+from ringwatch_algorithms.cotrading.window import Market
+
+Floats = NDArray[np.float64]
+
+# By pattern, the weight of a place in the anchor's bar and in each bar after it.
+LAG_WEIGHTS = np.array([[1, 0.4, 0, 0], [2, 1, 1, 1], [1, 0, 0, 0]], np.float64)
+LAST_LAGS = np.array([1, 3, 0])
+# Each bet is placed in these ways: the share of anchors that are episodes, and the turnout at one.
+STAKES = np.array([0.08, 0.3, 0.6, 0.9, 0.08, 0.3, 0.6, 0.9])
+TURNOUTS = np.array([0.5, 0.5, 0.5, 0.5, 0.9, 0.9, 0.9, 0.9])
+CLOSING_STAKE = 0.25  # what is bought together gets sold, so a sale can add little
+MOST_BOOST = 4.0
+
+ATTENDANCE = np.dtype(
+    [
+        ("episode", np.int64),  # the rows of one episode are adjacent, with its anchor first
+        ("member", np.int64),
+        ("key", np.int64),
+        ("bar", np.int64),
+        ("offset", np.int64),
+        ("chance", np.float64),  # that this member would have matched anyway; 1 for the anchor
+        ("crowd", np.int64),  # the places that it could have matched in
+    ]
+)
+
+
+class Bets(NamedTuple):
+    returns: Floats  # (bars, ways): the logarithm of what each bar's bets returned
+    attendance: Records
+    expected: float  # the episodes that chance would give
+
+
+@kernel()
+def place_bets(market: Market, accounts: NDArray[np.int32], pattern: int, leaders: int) -> Bets:
+    """For `AHEAD`, the first `leaders` accounts lead. Otherwise their order only breaks ties."""
+    history = history_of(market, accounts)
+    records, members, bars = history[:3]
+    size, ways = len(accounts), len(STAKES)
+    leads = np.zeros(size, np.bool_)
+    if pattern == AHEAD:
+        leads[:leaders] = True
+    responders = size - leaders if pattern == AHEAD else size - 1
+    stakes = _stakes(market, history, pattern, leads)
+    activity = 0.0
+    for member in range(size):
+        activity += 0 if leads[member] else history.counts[member] / market.decisions
+    losses, best = np.ones((len(market.times), ways)), np.zeros((len(market.times), ways))
+    attendance, attended, expected = np.empty(len(records), ATTENDANCE), 0, 0.0
+    used, seen_in = np.zeros(len(records), np.bool_), np.full(size, -1)
+    found, ratios, lags = np.empty(size + 1, np.int64), np.empty(size), np.empty(4)
+    for row in range(len(records)):
+        if used[row] or stakes[row] == 0:
+            continue
+        anchor, count = _gather(history, pattern, leads, row, used, seen_in, found)
+        bar, account = bars[anchor], accounts[members[anchor]]
+        key = records[anchor]["other"] ^ (pattern == OPPOSITE)
+        flow = listed(market.by_key, key)
+        crowd, boost = _crowd(market, history, pattern, anchor, flow, lags)
+        if crowd <= 0:
+            continue
+        own = 0 if pattern == AHEAD else history.counts[members[anchor]] / market.decisions
+        anyway = 1 - np.exp(-lags.sum() * (activity - own))
+        stake = stakes[anchor]
+        if count:
+            _note(attendance, attended, history, anchor, anchor, 1.0, lags.sum())
+            anchor_chance = place_chance(market, history, anchor)
+            attended += 1
+        for index in range(count):
+            other = found[index]
+            lag, chance = bars[other] - bar, place_chance(market, history, other)
+            if on_calendar(market.times, bars, history.previous, other):
+                ratios[index] = 1
+            else:
+                peers = between(flow, market.positions, bars[other], bars[other])
+                pair = (np.int64(account), np.int64(accounts[members[other]]))
+                near = closeness(market, history, pattern, anchor, other, pair, peers)
+                # No account takes more than one place in a bar.
+                chance = min(chance, 1 / max(lags[lag], 1))
+                ratios[index] = near * LAG_WEIGHTS[pattern, lag] / (crowd * chance)
+            if pattern == TOGETHER and lag == 0:  # it could as well have been the anchor
+                stake += stakes[other] * min(chance / anchor_chance, history.counts[members[other]])
+            if pattern != OPPOSITE and index + 1 < count:
+                crowd -= LAG_WEIGHTS[pattern, lag]
+            surprise = min(1 / ratios[index], 1.0)
+            _note(attendance, attended, history, anchor, other, surprise, lags.sum())
+            anyway = max(anyway, surprise)
+            attended += 1
+        expected += anyway
+        for way in range(ways):
+            share = STAKES[way] * stakes[anchor]
+            share = share * boost / (share * boost + 1 - share)
+            gain = _log_return(ratios[:count], responders, TURNOUTS[way], pattern)
+            if gain <= 0:
+                losses[bar, way] *= 1 + share * np.expm1(gain)
+            else:
+                share *= stake / stakes[anchor]
+                won = gain + np.log(share + (1 - share) * np.exp(-gain))
+                # A bar's trades may be one decision, such as a rebalance, so only the best counts.
+                best[bar, way] = max(best[bar, way], won)
+    for bar in range(len(losses)):
+        for way in range(ways):
+            if losses[bar, way] < 1:
+                best[bar, way] += np.log(max(losses[bar, way], 1e-300))
+    return Bets(best, attendance[:attended], expected)
+
+
+@kernel()
+def _stakes(market: Market, history: History, pattern: int, leads: NDArray[np.bool_]) -> Floats:
+    """By decision, its part of the full stake. A busy member's are mostly its own business."""
+    records, members, bars, previous = history[:4]
+    counts = history.counts
+    typical = counts[np.argsort(counts)[(len(counts) - 1) // 2]]
+    stakes = np.zeros(len(records))
+    for row in range(len(records)):
+        stake = min(max(typical, 1) / counts[members[row]], 1)
+        if pattern == OPPOSITE:
+            stakes[row] = stake * (records[row]["other"] & 1 == SELL)
+        elif pattern == TOGETHER or leads[members[row]]:
+            routine = closes(records, previous, row) or on_calendar(
+                market.times, bars, previous, row
+            )
+            stakes[row] = stake * (CLOSING_STAKE if routine else 1)
+    return stakes
+
+
+@kernel(inline="always")
+def _gather(
+    history: History,
+    pattern: int,
+    leads: NDArray[np.bool_],
+    row: int,
+    used: NDArray[np.bool_],
+    seen_in: NDArray[np.int64],
+    found: NDArray[np.int64],
+) -> tuple[int, int]:
+    """The episode that opens at `row`: its anchor, and how many matches it left in `found`.
+
+    A decision is matched once, or a daily trader would match one stranger's trade again and again.
+    """
+    records, members, bars = history.records, history.members, history.bars
+    key, anchor, other = records[row]["other"], row, row
+    while other > 0 and records[other - 1]["other"] == key and bars[other - 1] == bars[row]:
+        other -= 1
+    start = other
+    while other < len(records) and records[other]["other"] == key and bars[other] == bars[row]:
+        rival = pattern == TOGETHER or leads[members[other]]
+        if rival and not used[other] and records[other]["offset"] < records[anchor]["offset"]:
+            anchor = other
+        other += 1
+    used[anchor], seen_in[members[anchor]], count = True, row, 0
+    for other in range(start, len(records)):
+        record, member, lag = records[other], members[other], bars[other] - bars[row]
+        if record["other"] >> 1 != key >> 1 or lag > LAST_LAGS[pattern]:
+            break
+        if used[other] or record["other"] != key ^ (pattern == OPPOSITE):
+            continue
+        if leads[member]:
+            used[other] = lag == 0
+        elif seen_in[member] != row and (
+            pattern != AHEAD or lag > 0 or record["offset"] > records[anchor]["offset"]
+        ):
+            used[other], seen_in[member], found[count] = True, row, other
+            count += 1
+    return anchor, count
+
+
+@kernel(inline="always")
+def _crowd(
+    market: Market, history: History, pattern: int, anchor: int, flow: Records, lags: Floats
+) -> tuple[float, float]:
+    """The weighted places around an anchor, and their ratio to the usual. Fills `lags` with counts.
+
+    Bars still to come hold their usual crowd, so that an early match is not overrated.
+    """
+    bar, bars, positions = history.bars[anchor], len(market.times), market.positions
+    usual = (len(flow) + 1) / bars
+    start = first_from(flow, positions, bar)
+    crowd = expected = 0.0
+    for lag in range(len(lags)):
+        lags[lag] = 0
+        if lag > LAST_LAGS[pattern]:
+            continue
+        stop = start + first_from(flow[start:], positions, bar + lag + 1)
+        places, share = np.float64(stop - start) if bar + lag < bars else usual, 1.0
+        if lag == 0 and pattern == TOGETHER:
+            places -= 1
+        elif lag == 0 and pattern == AHEAD:
+            later, offset = 0, history.records[anchor]["offset"]
+            for place in range(start, stop):
+                later += flow[place]["offset"] > offset
+            places, share = later, later / places
+        lags[lag] = places
+        crowd += LAG_WEIGHTS[pattern, lag] * places
+        expected += LAG_WEIGHTS[pattern, lag] * usual * share
+        start = stop
+    return crowd, min(crowd / expected, MOST_BOOST)
+
+
+@kernel()
+def _log_return(ratios: Floats, responders: int, turnout: float, pattern: int) -> float:
+    if pattern == OPPOSITE:  # any one of the others may take the block
+        return float(np.log(0.02 + 0.98 * ratios.sum() / responders))
+    gain = (responders - len(ratios)) * np.log(1 - turnout)
+    for ratio in ratios:
+        gain += np.log(1 - turnout + turnout * ratio)
+    return float(gain)
+
+
+@kernel()
+def _note(
+    attendance: Records,
+    place: int,
+    history: History,
+    anchor: int,
+    row: int,
+    chance: float,
+    crowd: float,
+) -> None:
+    entry, record = attendance[place], history.records[row]
+    entry["episode"], entry["member"], entry["key"] = anchor, history.members[row], record["other"]
+    entry["bar"], entry["offset"] = history.bars[row], record["offset"]
+    entry["chance"], entry["crowd"] = chance, round(crowd)
+
+
+@kernel()
+def wealth(returns: Floats) -> Floats:
+    """By bar and way, the logarithm of the winnings of gamblers who each brought 1 in some bar.
+
+    This is the Shiryaev-Roberts statistic, which allows for not knowing when a pattern began.
+    """
+    totals = np.empty_like(returns)
+    for way in range(returns.shape[1]):
+        scale, total = 0.0, 0.0  # the wealth is total * exp(scale)
+        for bar in range(len(returns)):
+            total += np.exp(-scale) if scale else 1.0
+            if returns[bar, way] != 0:
+                scale += np.log(total) + returns[bar, way]
+                total, scale = (1.0, scale) if scale > 0 else (np.exp(scale), 0.0)
+            totals[bar, way] = scale + np.log(total) if returns[bar, way] > 0 else -np.inf
+    return totals
+
+
+@kernel()
+def peak(returns: Floats) -> tuple[float, int, int]:
+    """The highest mean wealth over the ways, after a win: its logarithm, bar, and richest way."""
+    totals = wealth(returns)
+    highest, when, which = -np.inf, 0, 0
+    for bar in range(len(totals)):
+        way = np.argmax(totals[bar])
+        if totals[bar, way] > highest:
+            mean = totals[bar, way] + np.log(np.exp(totals[bar] - totals[bar, way]).mean())
+            if mean > highest:
+                highest, when, which = mean, bar, int(way)
+    return highest, when, which
+
+
+@kernel()
+def pair_peaks(pairs: NDArray[np.int64], market: Market) -> Floats:
+    """For each row of two accounts and a pattern, the peak. For `AHEAD`, the first leads."""
+    peaks = np.empty(len(pairs))
+    for index in range(len(pairs)):
+        accounts, pattern = pairs[index, :2].astype(np.int32), pairs[index, 2]
+        bets = place_bets(market, accounts, pattern, int(pattern == AHEAD))
+        peaks[index] = peak(bets.returns)[0]
+    return peaks

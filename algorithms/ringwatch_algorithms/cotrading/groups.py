@@ -1,0 +1,198 @@
+"""Testing a set of accounts, with a charge for every choice that a search could have made."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
+
+from ringwatch_algorithms.cotrading.closeness import AHEAD, OPPOSITE, TOGETHER
+from ringwatch_algorithms.cotrading.companions import companions
+from ringwatch_algorithms.cotrading.decisions import BUY, Records
+from ringwatch_algorithms.cotrading.episodes import LAST_LAGS, peak, place_bets
+from ringwatch_algorithms.cotrading.lists import listed
+from ringwatch_algorithms.cotrading.null import LONGEST_LAG
+from ringwatch_algorithms.cotrading.window import Market
+
+PATTERNS = 3
+DIGITS = 6  # evidence is rounded, since the order of a sum follows the codes
+MOST_CANDIDATES = 200
+
+
+class Group(NamedTuple):
+    accounts: tuple[int, ...]  # leaders first
+    pattern: int
+    leaders: int = 0  # for `AHEAD`
+
+
+class Test:
+    """A group's bets. Evidence is the natural logarithm of a likelihood ratio."""
+
+    def __init__(self, market: Market, group: Group) -> None:
+        self.group = group
+        accounts = np.array(group.accounts, np.int32)
+        bets = place_bets(market, accounts, group.pattern, group.leaders)
+        self.returns, self.attendance, self.expected = bets
+        evidence, self.peak_bar, self.way = peak(self.returns)
+        self.evidence = round(evidence, DIGITS)
+
+    @cached_property
+    def starts(self) -> NDArray[np.intp]:
+        """Each episode's first row of `attendance`."""
+        return np.flatnonzero(np.diff(self.attendance["episode"], prepend=-1))
+
+    @cached_property
+    def anchors(self) -> Records:
+        return self.attendance[self.starts]
+
+    @cached_property
+    def episode_of_row(self) -> NDArray[np.int64]:
+        return np.searchsorted(self.starts, np.arange(len(self.attendance)), "right") - 1
+
+    @cached_property
+    def present(self) -> NDArray[np.bool_]:
+        """By episode and member."""
+        present = np.zeros((len(self.starts), len(self.group.accounts)), bool)
+        present[self.episode_of_row, self.attendance["member"]] = True
+        return present
+
+    @cached_property
+    def links(self) -> NDArray[np.int64]:
+        """The episodes that two members share. Across sides, the leader or seller is the row."""
+        present = self.present.astype(np.int64)
+        if self.group.pattern == TOGETHER:
+            return np.triu(present.T @ present, 1)
+        first = np.zeros_like(present)
+        first[np.arange(len(first)), self.anchors["member"]] = 1
+        return first.T @ (present - first)
+
+    @cached_property
+    def occasions(self) -> set[tuple[int, int]]:
+        """The instruments and bars within reach of its episodes."""
+        reach = range(-LONGEST_LAG, LONGEST_LAG + 1)
+        anchors = self.anchors[["key", "bar"]].tolist()
+        return {(key >> 1, bar + lag) for key, bar in anchors for lag in reach}
+
+    def repeats(self, other: "Test") -> bool:
+        """Whether most of its episodes are the other's, seen again."""
+        anchors = self.anchors[["key", "bar"]].tolist()
+        return 2 * sum((key >> 1, bar) in other.occasions for key, bar in anchors) > len(anchors)
+
+
+class Tester:
+    """Tests groups in one market. `name` sorts accounts, so that no tie is broken by a code."""
+
+    def __init__(self, market: Market, name: Callable[[int], Any]) -> None:
+        self.market, self.name = market, name
+        self._tests: dict[Group, Test] = {}
+
+    def group(self, accounts: Iterable[int], pattern: int, leaders: Iterable[int] = ()) -> Group:
+        leading = set(leaders) if pattern == AHEAD else set()
+        ordered = sorted(accounts, key=lambda account: (account not in leading, self.name(account)))
+        return Group(tuple(ordered), pattern, len(leading.intersection(ordered)))
+
+    def changed(self, group: Group, accounts: Iterable[int]) -> Group:
+        """The same pattern and leaders, among these accounts."""
+        return self.group(accounts, group.pattern, group.accounts[: group.leaders])
+
+    def test(self, group: Group) -> Test:
+        if group not in self._tests:
+            self._tests[group] = Test(self.market, group)
+        return self._tests[group]
+
+    def naming_costs(self, accounts: Any) -> NDArray[np.float64]:
+        """Minus the logarithm of each account's prior. The few busy ones are cheap to name."""
+        market = self.market
+        shares = market.by_account.lengths[np.asarray(accounts)] / market.decisions
+        return -np.log((1 / market.accounts + shares) / 2)  # type: ignore[no-any-return]
+
+    def evidence(self, group: Group) -> float:
+        """What is left after paying for the pattern, the size and the names."""
+        size = len(group.accounts)
+        if size < 2:
+            return -math.inf
+        orders = math.lgamma(group.leaders + 1) + math.lgamma(size - group.leaders + 1)
+        cost = math.log(PATTERNS * size * (size - 1)) + self.naming_costs(group.accounts).sum()
+        return round(self.test(group).evidence + orders - float(cost), DIGITS)
+
+    def tie(self, group: Group, account: int) -> float:
+        """What one account adds to the rest over its best stretch, after paying for its name."""
+        whole = self.test(self.changed(group, {*group.accounts, account}))
+        rest = self.changed(group, set(group.accounts) - {account})
+        added = whole.returns[:, whole.way] - self.test(rest).returns[:, whole.way]
+        running = np.cumsum(np.append(0, added))
+        best = (running - np.minimum.accumulate(running)).max()
+        return round(float(best - self.naming_costs([account])[0]), DIGITS)
+
+    def candidates(self, group: Group, least: float) -> dict[int, float]:
+        """The outsiders whose tie is at least that. For `AHEAD`, they would be followers."""
+        if group.pattern == OPPOSITE:
+            keys, firsts = self.decisions_of(group.accounts)
+            crowds = keys ^ 1, firsts, firsts
+        else:
+            anchors = self.test(group).anchors
+            keys, bars = anchors["key"].copy(), anchors["bar"].copy()
+            crowds = keys, bars - (group.pattern == TOGETHER), bars + LAST_LAGS[group.pattern]
+        accounts, rough = companions(self.market, *crowds)
+        rough -= self.naming_costs(accounts)
+        # The rough score is seldom much too low.
+        likely = (rough >= least - 3) & ~np.isin(accounts, group.accounts)
+        ranked = self._best_first(accounts[likely], rough[likely])[:MOST_CANDIDATES]
+        return {account: tie for account in ranked if (tie := self.tie(group, account)) >= least}
+
+    def frequent_company(self, account: int) -> list[int]:
+        """The accounts that are most surprisingly often near this one, on either side."""
+        keys, bars = self.decisions_of([account])
+        firsts, lasts = np.append(bars - LONGEST_LAG, bars), np.append(bars + LONGEST_LAG, bars)
+        accounts, rough = companions(self.market, np.append(keys, keys ^ 1), firsts, lasts)
+        return self._best_first(accounts[accounts != account], rough[accounts != account])
+
+    def _best_first(self, accounts: NDArray[np.int64], scores: NDArray[np.float64]) -> list[int]:
+        ranked = sorted(zip(-scores, map(self.name, accounts), accounts.tolist(), strict=True))
+        return [account for _, _, account in ranked]
+
+    def decisions_of(self, accounts: Iterable[int]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Their keys and bars."""
+        market = self.market
+        records = np.concatenate([listed(market.by_account, account) for account in accounts])
+        return records["other"].astype(np.int64), market.positions[records["slot"]].astype(np.int64)
+
+    def readings(self, accounts: Iterable[int]) -> Iterator[Group]:
+        """The ways in which accounts can trade on the same side: together, or behind a leader."""
+        together = self.group(accounts, TOGETHER)
+        yield together
+        leaders = together.accounts
+        if len(leaders) > 2:
+            led = [self.test(self.group(leaders, AHEAD, [account])).evidence for account in leaders]
+            leaders = (leaders[int(np.argmax(led))],)
+        for leader in leaders:
+            yield self.group(together.accounts, AHEAD, [leader])
+
+    def best_reading(self, groups: Iterable[Group]) -> Group:
+        """Trading together has no fixed order, so each episode in that order doubles the odds."""
+
+        def merit(group: Group) -> float:
+            test = self.test(group)
+            telling = np.count_nonzero(test.attendance["chance"] < 0.05) / (len(group.accounts) - 1)
+            return self.evidence(group) + (group.pattern == AHEAD) * math.log(2) * float(telling)
+
+        return max(groups, key=merit)
+
+    def halves(self, group: Group) -> list[Group]:
+        """The group, cut where its members share fewest episodes."""
+        links = self.test(group).links
+        tree = minimum_spanning_tree(1 / (1 + links + links.T)).toarray()
+        tree[np.unravel_index(tree.argmax(), tree.shape)] = 0
+        labels = connected_components(tree, directed=False)[1]
+        accounts = np.array(group.accounts)
+        return [self.changed(group, accounts[labels == label].tolist()) for label in range(2)]
+
+    def buyers(self, group: Group) -> set[int]:
+        """For `OPPOSITE`, the members that mostly take stock, or took it first."""
+        rows = self.test(group).attendance
+        weights = np.where(rows["key"] & 1 == BUY, 1, -1) * (1 - rows["bar"] * 1e-9)
+        net = np.bincount(rows["member"], weights, len(group.accounts)).round(12)
+        return {account for account, bought in zip(group.accounts, net, strict=True) if bought > 0}

@@ -1,0 +1,191 @@
+"""From pairs that met to groups that beat the false-alert budget."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ringwatch_algorithms.cotrading.closeness import AHEAD, OPPOSITE, TOGETHER
+from ringwatch_algorithms.cotrading.decisions import CROWD_STEPS
+from ringwatch_algorithms.cotrading.episodes import pair_peaks
+from ringwatch_algorithms.cotrading.groups import DIGITS, Group, Tester
+from ringwatch_algorithms.cotrading.null import DAY, LONGEST_LAG
+from ringwatch_algorithms.cotrading.seeds import Task, seed_pairs
+from ringwatch_algorithms.pool import Pool
+
+YEAR = 365.25 * DAY
+# A large group multiplies any small error in the null, so each member must prove its own tie.
+FOUNDING_TIE = 3.0
+GROWING_TIE = -2.0  # lower, as a tie looks weak until the rest of the ring is in the group
+JOINING_TRIES = 20  # the groups and moments at which an outsider gets a chance to join, a year
+READS = 30_000_000  # of past decisions in one search, as far as the depths allow
+DEPTHS = 24, 512
+PAIRS_PER_BAR, DECISIONS_PER_PAIR = 200, 25
+TASKS = 8
+
+
+class Search:
+    def __init__(self, tester: Tester, false_alerts_per_year: float) -> None:
+        self.tester, self._budget = tester, false_alerts_per_year
+        self.joining_tie = max(math.log(JOINING_TRIES / false_alerts_per_year), FOUNDING_TIE)
+        self._candidates: dict[Group, dict[int, float]] = {}
+
+    @cached_property
+    def needed(self) -> float:
+        """The evidence that chance reaches no more often than the budget allows."""
+        gaps = np.diff(self.tester.market.times)
+        if not len(gaps):
+            gaps = np.array([DAY])
+        # Nights and weekends come round again, but an outage does not.
+        bars_a_year = YEAR / np.minimum(gaps, max(4 * DAY, 2 * np.median(gaps))).mean()
+        return round(math.log(max(bars_a_year / self._budget, 2)), DIGITS)
+
+    def margin(self, group: Group) -> float:
+        """By how much a group beats the budget, or else by how much it fails any condition."""
+        tester = self.tester
+        margin = tester.evidence(group) - self.needed
+        if margin < 0 or len(group.accounts) == 2:
+            return margin
+        slack = min(self._ties(group).values()) - FOUNDING_TIE
+        if group.pattern != AHEAD:  # two rings are not one
+            slack = min(
+                slack, tester.evidence(group) - sum(map(tester.evidence, tester.halves(group)))
+            )
+        return margin if slack >= 0 else slack
+
+    def candidates(self, group: Group) -> dict[int, float]:
+        """Outsiders that may join, with the margin of each."""
+        if group not in self._candidates:
+            ties = self.tester.candidates(group, self.joining_tie)
+            self._candidates[group] = {
+                account: tie - self.joining_tie
+                for account, tie in ties.items()
+                if group.pattern != TOGETHER or not self._leads_or_follows(account, group)
+            }
+        return self._candidates[group]
+
+    def find(
+        self, keys_by_bar: Mapping[int, NDArray[np.int32]], known: Sequence[Group], pool: Pool
+    ) -> list[Group]:
+        """New groups that gained evidence in these bars, strongest first."""
+        tester = self.tester
+        earliest = min(keys_by_bar, default=0) - LONGEST_LAG
+        grown: list[Group] = []
+        for seed in self._seeds(keys_by_bar, known, pool):
+            if tester.test(seed).peak_bar >= earliest and not self._explained(seed, known, grown):
+                group = self._grow(seed)
+                if group not in grown and self.margin(group) >= 0:
+                    grown.append(group)
+        found: list[Group] = []
+        for group in sorted(grown, key=lambda group: -tester.evidence(group)):
+            if not self._explained(group, known, found):
+                found.append(group)
+        return found
+
+    def _seeds(
+        self, keys_by_bar: Mapping[int, NDArray[np.int32]], known: Sequence[Group], pool: Pool
+    ) -> Iterator[Group]:
+        tester, market = self.tester, self.tester.market
+        decisions = int(np.diff(market.kinds_before.sum(axis=1))[list(keys_by_bar)].sum())
+        depth = int(np.clip(READS / ((LONGEST_LAG + 1) * max(decisions, 1)), *DEPTHS))
+        least = int(0.5 * CROWD_STEPS * math.log2(max(market.accounts, 2)))
+        tasks = []
+        for bar, keys in keys_by_bar.items():
+            instruments = np.unique(keys >> 1)
+            parts = TASKS if decisions > 10_000 * len(keys_by_bar) else 1
+            tasks += [
+                Task(bar, instruments[part::parts].copy(), depth, least) for part in range(parts)
+            ]
+        pairs = np.concatenate([np.empty((0, 4), np.int32), *pool.map(seed_pairs, tasks, market)])
+        pairs = _best_distinct(
+            _outside(pairs, known),
+            PAIRS_PER_BAR * len(keys_by_bar) + decisions // DECISIONS_PER_PAIR,
+        )
+        # The order of a pair breaks ties, so it must not follow the codes.
+        for pair in pairs:
+            if pair[2] != AHEAD and tester.name(pair[0]) > tester.name(pair[1]):
+                pair[:2] = pair[1::-1].copy()
+        parts_of_pairs = np.array_split(pairs.astype(np.int64), TASKS if len(pairs) > 1000 else 1)
+        peaks = np.concatenate(pool.map(pair_peaks, parts_of_pairs, market))
+        # A pair can be the start of a group if it pays for one of its names.
+        surplus = (peaks - tester.naming_costs(pairs[:, :2]).min(axis=1)).round(DIGITS)
+        promising = surplus >= math.log(len(market.times)) / 2
+        ranked = sorted(
+            (-score, tester.name(first), tester.name(second), pattern, first, second)
+            for score, (first, second, pattern) in zip(
+                surplus[promising].tolist(), pairs[promising].tolist(), strict=True
+            )
+        )
+        for *_, pattern, first, second in ranked:
+            yield tester.group([first, second], pattern, [first])
+
+    def _grow(self, group: Group) -> Group:
+        """Add all who are likely, then drop the weakest until every member proves its tie."""
+        tester = self.tester
+        while newcomers := tester.candidates(group, GROWING_TIE):
+            group = tester.changed(group, [*group.accounts, *newcomers])
+        while len(group.accounts) > 2:
+            ties = self._ties(group)
+            weak = sorted((a for a in ties if ties[a] < FOUNDING_TIE), key=ties.__getitem__)
+            if not weak:
+                break
+            group = tester.changed(group, set(group.accounts) - set(weak[: 1 + len(weak) // 4]))
+        if len(group.accounts) > 3 and tester.evidence(group) >= self.needed > self.margin(group):
+            group = max([group, *tester.halves(group)], key=self.margin)
+        if group.pattern == OPPOSITE or tester.evidence(group) < self.needed:
+            return group
+        return tester.best_reading([group, *tester.readings(group.accounts)])
+
+    def _ties(self, group: Group) -> dict[int, float]:
+        sole_leader = group.leaders == 1
+        return {
+            account: self.tester.tie(group, account) for account in group.accounts[sole_leader:]
+        }
+
+    def _leads_or_follows(self, account: int, group: Group) -> bool:
+        """One who is always first, or always last, is a finding of its own and no member."""
+        tester = self.tester
+        busiest = group.accounts[int(tester.test(group).present.sum(axis=0).argmax())]
+        return tester.best_reading(tester.readings([account, busiest])).pattern == AHEAD
+
+    def _explained(self, group: Group, known: Sequence[Group], found: Sequence[Group]) -> bool:
+        accounts, test = set(group.accounts), self.tester.test(group)
+        for other in [*known, *found]:
+            inside = accounts.issubset(other.accounts)
+            if inside and group.pattern == other.pattern:
+                return True
+            alike = group.pattern == other.pattern == TOGETHER
+            if not alike and accounts.isdisjoint(other.accounts):
+                continue
+            if test.repeats(self.tester.test(other)) and (
+                alike or inside or accounts <= {*other.accounts, *self.candidates(other)}
+            ):
+                return True
+        return False
+
+
+def _outside(pairs: NDArray[np.int32], groups: Sequence[Group]) -> NDArray[np.int32]:
+    """The pairs that are not in one group of their own pattern."""
+    inside = np.zeros(len(pairs), bool)
+    members = [account for group in groups for account in group.accounts]
+    rows = np.flatnonzero(np.isin(pairs[:, :2], members).all(axis=1))
+    for group in groups if len(rows) else ():
+        both = np.isin(pairs[rows, :2], group.accounts).all(axis=1)
+        inside[rows] |= both & (pairs[rows, 2] == group.pattern)
+    return pairs[~inside]
+
+
+def _best_distinct(pairs: NDArray[np.int32], most: int) -> NDArray[np.int32]:
+    """At most that many, without their scores. Pairs that tie at the cut all go."""
+    unordered = pairs[:, 2] != AHEAD
+    pairs[unordered, :2] = np.sort(pairs[unordered, :2], axis=1)
+    pairs = pairs[np.argsort(-pairs[:, 3])]
+    labels = (
+        (pairs[:, 0].astype(np.int64) << 33) | (pairs[:, 1].astype(np.int64) << 2) | pairs[:, 2]
+    )
+    pairs = pairs[np.sort(np.unique(labels, return_index=True)[1])]
+    if len(pairs) > most:
+        pairs = pairs[pairs[:, 3] > pairs[most, 3]]
+    return np.ascontiguousarray(pairs[:, :3])

@@ -1,0 +1,1 @@
+"""The detector of accounts that trade together, ahead of, or against each other."""

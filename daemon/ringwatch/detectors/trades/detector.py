@@ -1,0 +1,115 @@
+"""The trades detector."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from ringwatch.detectors.analysis import (
+    AccountSet,
+    Comparison,
+    Context,
+    Evidence,
+    Finding,
+    Members,
+    Neighbour,
+    Support,
+    TooLittleData,
+)
+from ringwatch.detectors.trades import evidence, support
+from ringwatch.detectors.trades.index import BarSources, TradeIndex
+from ringwatch.detectors.trades.scoring import Scorer
+from ringwatch.detectors.trades.settings import TradesSettings
+from ringwatch.feeds.snapshot import LeftOut
+from ringwatch.feeds.trades.snapshot import TradesSnapshot
+from ringwatch_algorithms.cotrading import TradeWindow
+from ringwatch_algorithms.pool import Pool
+
+
+class TradesDetector:
+    def __init__(self, settings: TradesSettings, pool: Pool) -> None:
+        self._settings, self._pool = settings, pool
+        self._index = TradeIndex()
+
+    def analyse(self, context: Context) -> "TradesAnalysis":
+        reported, holdings = context.snapshots.get("trades"), context.snapshots.get("holdings")
+        inferred = holdings.inferred_trades if holdings else None
+        bars = self._index.combine(
+            reported.bars if reported else {},
+            inferred.bars if inferred else {},
+            self._settings.history,
+        )
+        if not bars:
+            raise TooLittleData("No trades have been reported, and none inferred from holdings.")
+        # Both have the same codes, but the later one may know more of them.
+        ids = max(
+            filter(None, [reported, inferred]),
+            key=lambda snapshot: (len(snapshot.accounts.names), len(snapshot.instruments.names)),
+        )
+        return TradesAnalysis(context, ids, bars, self._index, self._settings, self._pool)
+
+
+class TradesAnalysis:
+    def __init__(
+        self,
+        context: Context,
+        ids: TradesSnapshot,
+        bars: Mapping[int, BarSources],
+        index: TradeIndex,
+        settings: TradesSettings,
+        pool: Pool,
+    ) -> None:
+        self._context, self._ids, self._bars, self._index = context, ids, bars, index
+        self._settings, self._pool = settings, pool
+        self._scorer: Scorer | None = None
+
+    @property
+    def left_out(self) -> Mapping[str, LeftOut]:
+        return {}  # one trade is enough to take part in an episode
+
+    def propose(self) -> Sequence[Finding]:
+        changed_from = self._context.changed_from
+        with self._scoring() as (scorer, window):
+            keys_by_bar = {
+                bar: window.keys_in(time)
+                for bar, time in enumerate(self._bars)
+                if changed_from is None or time >= changed_from
+            }
+            known = list(filter(None, map(scorer.group_of, self._context.known)))
+            return list(map(scorer.finding, scorer.search.find(keys_by_bar, known, self._pool)))
+
+    def support(self, groups: Sequence[AccountSet]) -> Sequence[Support]:
+        with self._scoring() as (scorer, _):
+            return [support.of(scorer, group) for group in groups]
+
+    def score(self, sets: Sequence[AccountSet]) -> Sequence[Finding]:
+        with self._scoring() as (scorer, _):
+            return list(map(scorer.score, sets))
+
+    def describe(self, finding: Finding, joined: Members) -> Evidence:
+        with self._scoring() as (scorer, _):
+            return self._evidence(scorer, finding.accounts)
+
+    def compare(self, members: Members) -> Comparison:
+        with self._scoring() as (scorer, _):
+            if (named := scorer.named_in_advance(members)) is None:
+                reason = "Fewer than two of these accounts have trades in the window."
+                return Comparison(None, Evidence(reason, {}))
+            accounts, log10_p = named
+            return Comparison(log10_p, self._evidence(scorer, accounts), accounts.pattern)
+
+    def nearest(self, account: str) -> Sequence[Neighbour]:
+        with self._scoring() as (scorer, _):
+            return scorer.nearest(account)
+
+    def _evidence(self, scorer: Scorer, accounts: AccountSet) -> Evidence:
+        instruments = self._ids.instruments.names
+        return evidence.of(scorer, accounts, self._bars, instruments, self._context.reference)
+
+    @contextmanager
+    def _scoring(self) -> Iterator[tuple[Scorer, TradeWindow]]:
+        with self._index.holding(self._bars) as window:
+            # Another analysis may have moved the index since the last call, and back.
+            market = window.market()
+            if self._scorer is None or self._scorer.tester.market is not market:
+                budget = self._settings.false_alerts_per_year
+                self._scorer = Scorer(market, self._ids.accounts, budget)
+            yield self._scorer, window
