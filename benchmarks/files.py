@@ -5,6 +5,7 @@ Each read runs in a fresh process, so that its peak memory is its own. Times are
 
 import argparse
 import resource
+import subprocess
 import sys
 import tempfile
 import time
@@ -19,6 +20,9 @@ import numpy as np
 import polars as pl
 
 from benchmarks.figure import Figure
+from harness.form_13f import Filing, write_data_set
+
+_RSS_PER_GB = 1e9 if sys.platform == "darwin" else 1e6
 
 
 class Case(NamedTuple):
@@ -64,6 +68,46 @@ def _holdings(accounts: int) -> pl.DataFrame:
     )
 
 
+def _trades(count: int) -> pl.DataFrame:
+    rng = np.random.default_rng(0)
+    times = np.sort(rng.integers(1_700_000_000_000, 1_730_000_000_000, count))
+    return pl.DataFrame(
+        {
+            "time": times.astype("datetime64[ms]"),
+            "account": _names(30_000)[rng.integers(30_000, size=count)],
+            "instrument": _names(3000)[rng.integers(3000, size=count)],
+            "side": rng.choice(["buy", "sell"], count),
+            "quantity": rng.integers(1, 9000, count),
+            "price": rng.uniform(1, 100, count).round(2),
+            "id": np.arange(count),
+        }
+    )
+
+
+def _write_13f(path: Path) -> None:
+    """8,000 filers with 3 million rows. A few hold thousands, and most hold popular stocks."""
+    rng, stocks = np.random.default_rng(0), 20_000
+    popularity = 1 / np.arange(10, stocks + 10)
+    popularity /= popularity.sum()
+    sizes = rng.lognormal(0, 1.3, 8000)
+    sizes = np.clip(sizes * 385 / sizes.mean(), 3, 15_000).astype(int)
+
+    def positions(size: int) -> Iterator[tuple[str, int, str]]:
+        held = rng.choice(stocks, size, replace=False, p=popularity)
+        values = rng.lognormal(0, 1.5, size) * 1e8 * popularity[held] ** 0.5
+        rights = rng.choice(["", "Put", "Call"], size, p=[0.96, 0.02, 0.02])
+        return zip(map("{:06}A01".format, held), values.astype(int), rights, strict=True)
+
+    write_data_set(path, (Filing(cik, positions(size)) for cik, size in enumerate(sizes, 1)))
+
+
+def _scan_13f(path: Path) -> tuple[float, float]:
+    command = [sys.executable, "-m", "ringwatch", "scan", "--json", "--holdings", str(path)]
+    subprocess.run(command, check=True, capture_output=True)
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / _RSS_PER_GB
+
+
 CASES = {
     "long.parquet": Case("long Parquet, 24M rows", "returns", partial(_long, 100_000, 240), 5, 1.5),
     "shuffled.parquet": Case(
@@ -77,6 +121,7 @@ CASES = {
     "widest.csv": Case("wide CSV, 100,000 by 60", "returns", partial(_wide, 100_000, 60), 1),
     "wide.parquet": Case("wide Parquet, 3,000 by 400", "returns", partial(_wide, 3000, 400), 4),
     "holdings.csv": Case("holdings CSV, 10M rows", "holdings", partial(_holdings, 10**6), 8, 1.5),
+    "trades.csv": Case("trades CSV, 1M rows", "trades", partial(_trades, 10**6), 15),
     "long.jsonl": Case("JSON Lines, 1M rows", "returns", partial(_long, 4000, 250), 4),
     "wide.xlsx": Case("xlsx, 1,000 by 250", "returns", partial(_wide, 1000, 250), 3),
 }
@@ -104,7 +149,7 @@ def _ours(path: Path) -> tuple[float, float]:
     history = read_history(settings, **{CASES[path.name].kind: [path]})
     assert sum(1 for _ in history.batches()) == len(history)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return time.process_time() - start, peak / (1e9 if sys.platform == "darwin" else 1e6)
+    return time.process_time() - start, peak / _RSS_PER_GB
 
 
 def _apart(work: Callable[[Path], Any], path: Path) -> Any:
@@ -113,8 +158,15 @@ def _apart(work: Callable[[Path], Any], path: Path) -> Any:
 
 
 def figures(data: Path | None, only: list[str] | None = None) -> Iterator[Figure]:
-    for name in only or CASES:
-        case = CASES[name]
+    if not only or "13f.zip" in only:
+        with tempfile.TemporaryDirectory() as folder:
+            _apart(_write_13f, path := Path(folder, "13f.zip"))
+            seconds, peak = _apart(_scan_13f, path)
+        yield Figure("Scan a made-up 13F data set, 3M rows, CPU seconds", seconds, most=120)
+        yield Figure("Scan a made-up 13F data set, peak GB", peak, most=4)
+    for name, case in CASES.items():
+        if only and name not in only:
+            continue
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, name)
             _apart(_write, path)
@@ -129,7 +181,9 @@ def figures(data: Path | None, only: list[str] | None = None) -> Iterator[Figure
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}; by default all")
+    parser.add_argument(
+        "cases", nargs="*", help=f"any of 13f.zip, {', '.join(CASES)}; by default all"
+    )
     parser.add_argument("--data", type=Path, help="not used: the files are generated")
     arguments = parser.parse_args()
     for figure in figures(arguments.data, arguments.cases):

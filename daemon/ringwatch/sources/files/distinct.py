@@ -100,10 +100,15 @@ def clean_ids(cells: pl.Series) -> pl.Series:
     return text.set(none.fill_null(False), None)
 
 
+def as_words(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().strip().rstrip(".")
+
+
 def has_words(cells: pl.Series, pattern: str) -> NDArray[np.bool_]:
-    return (
-        as_text(cells).str.strip_chars().str.contains(f"(?i){pattern}").fill_null(False).to_numpy()
-    )
+    """Which cells start with the pattern, in a column of a few words."""
+    texts = as_text(cells).fill_null("")
+    matching = [text for text in texts.unique() if re.match(pattern, as_words(text))]
+    return texts.is_in(matching).to_numpy()
 
 
 def note_spoiled(names: list[str], report: Report) -> None:

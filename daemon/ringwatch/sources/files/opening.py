@@ -34,7 +34,8 @@ TABLE_SUFFIXES = (*_PARQUET, *_WORKBOOK, *JSON, ".csv", ".tsv", ".txt")
 _OTHER_FORMATS = (".zst", ".7z", ".rar", ".tar", ".pdf", ".feather")
 _COMPRESSED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _BROKEN = (
-    *(ValueError, EOFError, RuntimeError, csv.Error),  # a zip's password is a RuntimeError
+    *(ValueError, EOFError, OverflowError, csv.Error),
+    RuntimeError,  # a zip file with a password, or JSON nested too deeply
     *(zlib.error, lzma.LZMAError, zipfile.BadZipFile),
     *(pl.exceptions.PolarsError, pl.exceptions.PanicException),
 )

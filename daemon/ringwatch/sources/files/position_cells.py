@@ -11,7 +11,7 @@ from ringwatch.sources.files.formats.table import Block
 from ringwatch.sources.files.skipping import Fault
 
 _SHORT = r"^(short|s|sell|空|空头|-1?)$"
-_LONG = rf"^(long|l|buy|b|多|多头|\+?1|\+|{'|'.join(map(re.escape, sorted(MISSING)))})$"
+_LONG = rf"^(long|l|buy|b|多|多头|\+?1|\+|{'|'.join(map(re.escape, sorted(MISSING)))}|n\.a)$"
 
 
 class PositionCells:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from ringwatch.sources.files.amounts import Amounts, Floats
-from ringwatch.sources.files.distinct import Distinct, clean_ids, has_words
+from ringwatch.sources.files.distinct import Distinct, as_words, clean_ids, has_words
 from ringwatch.sources.files.formats.table import Block
 from ringwatch.sources.files.layout import Layout
 from ringwatch.sources.files.skipping import Fault
@@ -35,7 +35,7 @@ class Side(IntEnum):
 
 
 def read_side(written: str) -> Side:
-    text = written.strip().casefold()
+    text = as_words(written)
     if _BUY.match(bare := _REVERSAL.sub("", text).strip()) or _SELL.match(bare):
         return Side.REVERSAL if bare != text else Side.BUY if _BUY.match(text) else Side.SELL
     return Side.NO_TRADE if _NO_TRADE.search(text) else Side.UNKNOWN if text else Side.BLANK
