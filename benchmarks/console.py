@@ -23,8 +23,8 @@ import structlog
 
 from benchmarks.figure import Figure
 from ringwatch.bars import DAY, format_time
+from ringwatch.catalog import FEEDS
 from ringwatch.engine.reader import StateReader
-from ringwatch.feeds.steps import FEEDS
 from ringwatch.settings.http import HttpSettings
 from ringwatch.settings.root import Settings
 from ringwatch.store.alert_log import insert_alert

@@ -16,7 +16,6 @@ from harness.daemon import RINGWATCH, Daemon
 from ringwatch.bars import DAY, format_short
 from ringwatch.engine.engine import Engine
 from ringwatch.feeds.returns.batch import ReturnBatch
-from ringwatch.feeds.steps import BarClosed
 from ringwatch.settings.root import Settings
 from ringwatch.sources.demo_market import DemoMarket
 from ringwatch.store.database import Database
@@ -42,7 +41,7 @@ def commit_seconds(folder: Path, accounts: int, history: int) -> float:
         for number in range(history + 100):
             batch = noise(rng, names, number)
             start = time.perf_counter()
-            engine.load(batch)
+            engine.load([batch])
             seconds.append(time.perf_counter() - start)
     return median(seconds[history:])
 
@@ -54,9 +53,9 @@ def restart_and_run_seconds(folder: Path, accounts: int) -> tuple[float, float]:
         engine = Engine(settings, ThreadPool(), store)
         for number in range(settings.returns.history):
             batch = noise(rng, names, number)
-            engine.load(batch)
+            engine.load([batch])
         start = time.perf_counter()
-        engine.apply(BarClosed("returns", batch.bar))
+        engine.run_owed()
         run = time.perf_counter() - start
     start = time.perf_counter()
     # Ready means that the state is loaded, so no broker has to listen on this port.

@@ -96,7 +96,7 @@ def engine_run(accounts: int) -> tuple[float, float, float]:
     updates = markets.updates_of(market)
     while batch := list(islice(updates, 10_000)):
         engine.apply(HoldingsBatch(markets.START, batch))
-    first = engine.apply(BarClosed("holdings", markets.START))
+    first, *_ = engine.apply(BarClosed("holdings", markets.START))
     assert first and not first.error
     found = len(rings & {alert.members for alert in first.alerts}) / len(rings)
     days = iter(range(markets.START + DAY, markets.START + 9 * DAY, DAY))
@@ -104,7 +104,7 @@ def engine_run(accounts: int) -> tuple[float, float, float]:
     def next_run() -> None:
         day = next(days)
         engine.apply(HoldingsBatch(day, list(markets.updates_of(market[:1], day))))
-        run = engine.apply(BarClosed("holdings", day))
+        run, *_ = engine.apply(BarClosed("holdings", day))
         assert run and not run.error
 
     seconds = best_time(next_run, repeats=2)

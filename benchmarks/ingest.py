@@ -16,6 +16,7 @@ from kafka import TopicPartition
 from benchmarks.figure import Figure
 from harness.broker import Broker
 from harness.messages import START
+from harness.scripted import Script
 from harness.topics import unique_topics
 from ringwatch.bars import DAY, format_short
 from ringwatch.detectors.returns.settings import ReturnsSettings
@@ -32,7 +33,6 @@ from ringwatch.sources.kafka.source import KafkaSource
 from ringwatch.store.database import Database
 from ringwatch.store.state_store import StateStore
 from ringwatch_algorithms.pool import ThreadPool
-from tests.support.timeline import Script
 
 # Accounts and bars. Enough bars that the first, in which every account is new, is a small part.
 ONE_VALUE_MARKET = 3000, 200
@@ -82,14 +82,16 @@ def ingest(kafka: KafkaSettings, count: int, clock: Clock) -> float:
         Database(Path(folder), exclusive=True) as database,
         closing(StateStore(database)) as store,
     ):
-        engine = Engine(settings, ThreadPool(1), store, lambda *_: Script())
+        engine = Engine(settings, ThreadPool(1), store, Script().only("returns"))
         daemon = DaemonStatus(settings)
         began = clock()
-        with closing(KafkaSource(settings, {}, {}, engine.admit, until_idle=True)) as source:
+        with closing(
+            KafkaSource(settings, {}, {}, engine.ingestion.refuse, until_idle=True)
+        ) as source:
             ingest = IngestLoop(engine, source, daemon, Metrics(daemon), Event())
-            while engine.tally["returns", "applied"] < count:
+            while engine.ingestion.tally["returns", "applied"] < count:
                 ingest.turn()
-            ingest.commit()
+            ingest.finish()
             return clock() - began
 
 

@@ -121,6 +121,7 @@ def real_funds(
 ) -> tuple[list[HoldingsSnapshot], Reference]:
     """A snapshot of each quarter in `data/funds`, of the funds that reported in it."""
     from ringwatch.feeds.holdings.book import HoldingsBook
+    from ringwatch.feeds.id_index import IdIndexes
     from ringwatch.settings.root import Settings
     from ringwatch.sources.files.history import read_history
     from ringwatch.sources.files.reference import read_reference
@@ -128,8 +129,8 @@ def real_funds(
     funds, quarters = data / "funds", []
     settings = Settings(accounts=funds / "accounts.csv", instruments=funds / "instruments.csv")
     for batch in read_history(settings, holdings=[funds / "holdings.csv.gz"]).batches():
-        book = HoldingsBook(stale_after=0, forget_after=0)
+        book = HoldingsBook(settings.holdings, settings.bars, IdIndexes.empty())
         updates = [update for update in batch.updates if only is None or update.account in only]
         book.add(HoldingsBatch(batch.bar, updates))
-        quarters.append(book.snapshot())
+        quarters.append(book.view().snapshot(batch.bar))
     return quarters, read_reference(settings)

@@ -143,7 +143,7 @@ def replay(
     for bar, time in enumerate(business_days(returns.shape[1]).tolist()):
         rows = np.flatnonzero(~np.isnan(returns[:, bar]))
         engine.apply(ReturnBatch(time, names, rows, np.full(len(rows), time), returns[rows, bar]))
-        run = engine.apply(BarClosed("returns", time)) if bar >= first_run else None
+        run = engine.apply(BarClosed("returns", time))[0] if bar >= first_run else None
         if run and run.error:
             raise run.error
         for alert in run.alerts if run else ():

@@ -14,11 +14,11 @@ from ringwatch.kafka_client import (
 )
 from ringwatch.settings.kafka import KafkaSettings
 
-_TOPICS = ("returns_topic", "holdings_topic", "alerts_topic", "rejects_topic")
+_TOPICS = ("returns_topic", "holdings_topic", "trades_topic", "alerts_topic", "rejects_topic")
 
 
 def unique_topics(address):
-    """Settings for four topics that do not exist yet, and a consumer group of their own."""
+    """Settings for topics that do not exist yet, and a consumer group of their own."""
     name = uuid.uuid4().hex[:8]
     topics = {setting: f"{name}.{setting.removesuffix('_topic')}" for setting in _TOPICS}
     return KafkaSettings(brokers=address, group=name, **topics)

@@ -6,3 +6,5 @@ MAX_POSITIONS = 100_000
 # Far beyond any real return or weight, and small enough that float32 can square it.
 MAX_RETURN = 1e6
 MAX_WEIGHT = 1e18
+MAX_QUANTITY = MAX_PRICE = 1e18
+MAX_COMPARED = 200

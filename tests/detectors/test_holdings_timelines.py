@@ -14,7 +14,7 @@ from ringwatch_algorithms.pool import ThreadPool
 def alerts_on(engine, day, market):
     time = START + day * DAY
     engine.apply(HoldingsBatch(time, list(updates_of(market, time))))
-    run = engine.apply(BarClosed("holdings", time))
+    run, *_ = engine.apply(BarClosed("holdings", time))
     assert run.error is None
     return [(day, alert.type.rpartition(".")[2], alert.members) for alert in run.alerts]
 

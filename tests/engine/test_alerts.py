@@ -2,8 +2,10 @@ import json
 
 import pytest
 
+from harness.scripted import finding
 from ringwatch import __version__
-from tests.support.timeline import EVERYONE, Timeline, finding
+from ringwatch.reference import Account, Reference
+from tests.support.timeline import EVERYONE, Timeline
 
 
 def test_an_alert_is_a_cloud_event_with_its_evidence(watch):
@@ -34,6 +36,32 @@ def test_severity_follows_the_margin(watch):
     watch.restart(critical_margin=10)
     watch.sees(finding("ab", 0.1), finding("cd", 3), finding("ef", 30))
     assert [alert.data["severity"] for alert in watch.alerts] == ["warning", "warning", "critical"]
+
+
+def test_stronger_and_wider_leads_come_first_and_other_news_last(watch):
+    watch.sees("wxyz")
+    watch.sees("wxy")
+    found = finding("ab", 1), finding("cd", 20), finding("efghi", 20)
+    assert watch.sees("wxy", *found) == ["shrank wxy", "formed ab", "formed cd", "formed efghi"]
+    priorities = [alert.data["priority"] for alert in watch.alerts]
+    assert priorities == sorted(set(priorities))
+    assert "5 separate parties" in watch.alerts[-1].data["priority_reason"]
+
+
+def test_groups_of_two_detectors_share_a_case(watch):
+    watch.sees(feed="holdings")
+    watch.sees("abc", "xy")
+    cases = [alert.data["case"] for alert in watch.alerts]
+    watch.sees("abcd", "mn", feed="holdings")
+    assert [alert.data["case"] in cases for alert in watch.alerts] == [True, False]
+
+
+def test_a_group_of_one_company_corroborates_nothing(watch):
+    watch.engine.use_reference(Reference(dict.fromkeys("abc", Account(affiliation="North"))))
+    watch.sees("abc", feed="holdings")
+    assert watch.sees("abz") == ["formed abz"]
+    data = watch.alerts[0].data
+    assert (data["severity"], data["evidence"]["corroborated_by"]) == ("warning", [])
 
 
 def test_the_other_detector_raises_severity_and_changes_no_id(watch, book):

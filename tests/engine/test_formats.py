@@ -27,7 +27,7 @@ def test_a_sample_opens_with_the_schema_of_new_state(sample):
 
 def test_a_sample_keeps_its_data_alerts_and_reviews(sample):
     watch = Timeline(sample)
-    assert (watch.engine.positions, watch.engine.reference) == (POSITIONS, REFERENCE)
+    assert (watch.engine.offsets, watch.engine.market.reference) == (POSITIONS, REFERENCE)
     kinds = [event["type"].rpartition(".")[2] for event in watch.stored()]
     assert kinds == ["existing"] * 4 + ["merged"]
     assert watch.sql("SELECT action FROM review_log") == [("closed",), ("known_set_added",)]
@@ -36,9 +36,9 @@ def test_a_sample_keeps_its_data_alerts_and_reviews(sample):
 
     watch.day = LAST_DAY
     watch.sees("mn", reporting="z", feed="holdings")
-    assert watch.script.runs[-1][0].weights.tolist().count(-2) == 1
+    assert watch.snapshot("holdings").weights.tolist().count(-2) == 1
     watch.sees()
-    assert watch.script.runs[-1][0].values[0, 0] == pytest.approx(1.01 * 1.1 - 1)
+    assert watch.snapshot().values[0, 0] == pytest.approx(1.01 * 1.1 - 1)
 
 
 def test_a_sample_carries_on_where_it_stopped(sample):

@@ -2,9 +2,12 @@
 
 import json
 
+import pytest
+
+from harness.scripted import Script, finding
 from ringwatch.bars import DAY
 from ringwatch.reference import Account, Reference
-from tests.support.timeline import EVERYONE, FIRST_DAY, Timeline, finding
+from tests.support.timeline import EVERYONE, FIRST_DAY, Timeline
 
 
 def crowd(prefix, count=40):
@@ -72,11 +75,12 @@ def test_blank_affiliations_are_not_one_affiliation(watch):
     assert watch.sees("ab") == ["formed ab"]
 
 
-def test_index_trackers_are_held_back_until_an_outsider_joins(watch):
+def test_index_trackers_are_held_back_until_two_outsiders_are_tied(watch):
     trackers = {account: Account(affiliation=account, passive=True) for account in "abc"}
     watch.engine.use_reference(Reference(trackers))
     assert watch.sees("abc") == ["(formed abc)"]
-    assert [watch.sees("abcz") for _ in range(2)][-1] == ["grew abcz"]
+    assert [watch.sees("abcz") for _ in range(2)][-1] == ["(grew abcz)"]
+    assert [watch.sees("abcyz") for _ in range(2)][-1] == ["grew abcyz"]
 
 
 def test_a_known_set_is_held_back_until_it_expires(watch):
@@ -86,34 +90,90 @@ def test_a_known_set_is_held_back_until_it_expires(watch):
     )
     assert watch.sees("ab", "cz") == ["(formed ab)", "formed cz"]
     assert "one desk" in watch.alerts[0].data["suppressed"]
-    assert watch.sees("ab", "cz", "de", after=10) == ["formed de"]
+    assert watch.sees("ab", "cz", "de", after=10) == ["formed de", "formed ab"]
 
 
-def test_new_settings_rebaseline_at_once_and_only_once(watch):
-    watch.sees("abc", "de", "fg")
-    kept = watch.alerts[0].subject
-    watch.script.findings = [finding("abcz"), finding("fg"), finding("xy")]
-    assert watch.restart(false_alerts_per_year=5) == [
-        "(dissolved de)",
-        "(grew abcz)",
-        "(existing xy)",
-    ]
-    assert watch.alerts[1].subject == kept
-    assert {alert.data["suppressed"] for alert in watch.alerts} == {
-        "the detector's settings changed"
-    }
-    assert watch.script.runs[-1][1].memo == {}
+def test_a_ring_held_back_by_a_known_set_alerts_when_that_expires(watch):
+    known = json.dumps([*"abc"]), FIRST_DAY + 10 * DAY
+    watch.sql("INSERT INTO known_sets VALUES (1, ?, 'one desk', ?)", *known)
+    assert watch.sees("ab") == ["(formed ab)"]
+    group = watch.alerts[0].subject
+    assert [watch.sees("abc") for _ in range(2)][-1] == ["(grew abc)"]
+    assert watch.sees("abc", after=10) == ["formed abc"]
+    assert watch.alerts[0].subject == group
+    assert watch.sees("abc") == []
+
+
+def test_ending_a_known_set_alerts_without_waiting_for_the_next_bar(book):
+    book.sql("INSERT INTO known_sets VALUES (1, '[\"a\", \"b\"]', 'one desk', ?)", 2 * FIRST_DAY)
+    assert book.sees("ab") == ["(formed ab)"]
+    assert book.runs_owed() == []
+    book.sql("DELETE FROM known_sets")
+    assert book.runs_owed() == ["formed ab"]
+    assert len({event["id"] for event in book.stored()}) == 2
+
+
+def test_a_corrected_affiliation_alerts_on_those_whom_it_held_back(watch):
+    watch.engine.use_reference(Reference(dict.fromkeys("abxy", Account(affiliation="North"))))
+    assert watch.sees("ab", "wx") == ["(formed ab)", "formed wx"]
+    assert [watch.sees("ab", "wxy") for _ in range(2)][-1] == ["(grew wxy)"]
+    watch.engine.use_reference(Reference())
+    assert sorted(watch.runs_owed()) == ["formed ab", "grew wxy"]
+    assert sorted(alert.data["joined"] for alert in watch.alerts) == [[], ["y"]]
+
+
+def test_share_classes_are_one_account_and_trackers_are_none(watch):
+    accounts = dict.fromkeys("ab", Account(portfolio="p")) | {"t": Account(passive=True)}
+    watch.engine.use_reference(Reference(accounts))
+    assert watch.sees("ab", "ct") == ["(formed ab)", "(formed ct)"]
+
+
+def test_a_group_is_judged_on_its_ties_across_affiliations(watch):
+    watch.engine.use_reference(Reference(dict.fromkeys("abc", Account(affiliation="North"))))
+    watch.script.margins = {"az": -1}
+    assert watch.sees(finding("abcz", 50)) == ["(formed abcz)"]
+    watch.script.margins = {"az": 1}
+    assert watch.sees(finding("abcz", 50)) == ["formed abcz"]
+    assert watch.alerts[0].data["severity"] == "warning"
+
+
+def test_an_affiliation_does_not_excuse_trading_ahead_or_opposite(watch):
+    watch.engine.use_reference(Reference(dict.fromkeys("abcd", Account(affiliation="North"))))
+    found = finding("ab", pattern="ahead"), finding("cd", pattern="opposite")
+    assert watch.sees(*found) == ["formed ab", "formed cd"]
+
+
+def test_a_group_with_an_innocent_cause_alerts_once_that_is_gone(watch):
+    assert watch.sees(finding("ab", explained_by="they hold X")) == ["(formed ab)"]
+    assert watch.sees(finding("ab", explained_by="they hold X")) == []
+    assert watch.sees("ab") == ["formed ab"]
+
+
+@pytest.mark.parametrize("change", [{"schedule": "every bar"}, {"paper_window": 30}])
+def test_no_change_of_settings_swallows_a_ring_that_appeared_between_runs(watch, change):
+    watch.restart(schedule="every 7d")
+    lines = watch.sees("abc") + watch.restart(**change) + watch.sees("abc", after=7)
+    assert lines == ["formed abc"]
+
+
+def test_what_only_new_settings_find_is_held_back_until_the_old_ones_pass_it(watch):
+    watch.sees("abc")
+    watch.earlier = Script()
+    watch.earlier.findings = [finding("abc"), finding("mn")]
+    watch.script.findings = [finding("abcz"), finding("mn"), finding("xy")]
+    told = watch.restart(false_alerts_per_year=5, join_after=1)
+    assert told == ["(grew abcz)", "formed mn", "(existing xy)"]
     assert watch.restart() == []
-    assert watch.sees("abcz", "fg", "xy", "mn") == ["formed mn"]
+    assert watch.sees("abcz", "mn", "xy", "pq") == ["formed pq"]
+    watch.earlier.findings = watch.script.findings
+    assert sorted(watch.sees("abcz", "mn", "xy", "pq")) == ["formed xy", "grew abcz"]
+    watch.earlier.runs.clear()
+    watch.sees("abcz", "mn", "xy", "pq", "uv")
+    assert not watch.earlier.runs
 
 
 def test_new_settings_leave_the_other_detector_alone(watch):
     watch.sees(feed="holdings")
     watch.restart(false_alerts_per_year=5)
-    assert watch.engine.run_owed("holdings") is None
+    assert watch.engine.run_owed() == []
     assert watch.sees("ab", feed="holdings") == ["formed ab"]
-
-
-def test_a_setting_that_alters_no_finding_does_not_rebaseline(watch):
-    watch.restart(max_accounts=999)
-    assert watch.sees("abc") == ["formed abc"]

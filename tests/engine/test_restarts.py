@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from harness.scripted import finding
 from ringwatch.engine.engine import Engine
 from ringwatch.errors import UserError
 from ringwatch.feeds.steps import PartitionOffset, Progress, Rejected
@@ -11,7 +12,7 @@ from ringwatch.settings.root import Settings
 from ringwatch.store.database import FILE_NAME, Database
 from ringwatch.store.state_store import StateStore
 from ringwatch_algorithms.pool import ThreadPool
-from tests.support.timeline import EVERYONE, Timeline, finding, returns
+from tests.support.timeline import EVERYONE, Timeline, returns
 
 
 class Killed(BaseException):
@@ -52,7 +53,6 @@ def test_kills_during_and_between_runs_change_no_alert(tmp_path, seed):
             assert broken.restart() == []
     assert len({event["type"] for event in unbroken.stored()}) >= 5
     assert broken.stored() == unbroken.stored()
-    assert broken.script.runs[-1][1].memo["runs"] == 79
 
 
 def test_offsets_data_and_rejects_are_committed_together(watch):
@@ -64,10 +64,9 @@ def test_offsets_data_and_rejects_are_committed_together(watch):
         if committed:
             watch.engine.commit()
         watch.restart()
-        assert watch.engine.positions == (position if committed else {})
+        assert watch.engine.offsets == (position if committed else {})
         assert watch.sql("SELECT value FROM rejects") == [(b"\xff",)] * committed
-        status = watch.engine.explain("new")["detectors"]["returns"]["status"]
-        assert status == ("watched" if committed else "unknown")
+        assert watch.engine.feed_status("returns").newest == returns(5 if committed else 1, {}).bar
 
 
 def test_a_second_process_is_refused(watch):
@@ -82,9 +81,9 @@ def test_another_bar_length_is_refused(watch):
 
 def flip_a_stored_bit(path):
     with closing(sqlite3.connect(path)) as connection, connection:
-        (sealed,) = connection.execute("SELECT sealed FROM return_entries").fetchone()
+        (sealed,) = connection.execute("SELECT sealed FROM feed_data").fetchone()
         flipped = sealed[:-1] + bytes([sealed[-1] ^ 1])
-        connection.execute("UPDATE return_entries SET sealed = ?", (flipped,))
+        connection.execute("UPDATE feed_data SET sealed = ?", (flipped,))
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,11 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ringwatch.bars import DAY
-from ringwatch.feeds.holdings.book import HoldingsBook
 from ringwatch.feeds.snapshot import LeftOut
 from ringwatch.feeds.steps import BarClosed
 from tests.support.timeline import FIRST_DAY, Timeline, holdings, returns
@@ -31,7 +31,7 @@ def play(feed, batches, pauses, last_day):
         timeline.restart()
         timeline.engine.apply(BarClosed(feed, FIRST_DAY + last_day * DAY))
         timeline.close()
-        return timeline.script.runs[-1][0]
+        return timeline.snapshot(feed)
 
 
 @settings(max_examples=60)
@@ -104,11 +104,11 @@ def test_the_working_state_levels_off_as_accounts_come_and_go(tmp_path):
             watch.restart()
         sizes.append(
             watch.sql(
-                "SELECT count(*), max(row), (SELECT count(*) FROM return_entries),"
-                " (SELECT count(*) FROM watched) FROM return_accounts"
+                "SELECT count(*), max(code), (SELECT count(*) FROM feed_data),"
+                " (SELECT count(*) FROM watched) FROM ids"
             )
         )
-    snapshot = watch.script.runs[-1][0]
+    snapshot = watch.snapshot()
     assert list(snapshot.accounts) == [f"{number:04d}" for number in range(100, 129)]
     assert np.isfinite(snapshot.values).sum(axis=1).tolist() == [10] * 20
     assert max(sizes[60:]) <= max(sizes[:60])
@@ -118,10 +118,10 @@ def test_repeated_corrections_do_not_pile_up(watch):
     for correction in range(300):
         watch.engine.apply(returns(0, {"a": correction / 1000}))
         watch.engine.commit()
-    assert watch.sql("SELECT count(*) < 40 FROM return_entries") == [(1,)]
+    assert watch.sql("SELECT count(*) < 40 FROM feed_data") == [(1,)]
     watch.restart()
     watch.sees()
-    assert watch.script.runs[-1][0].values[0, 0] == np.float32(0.299)
+    assert watch.snapshot().values[0, 0] == np.float32(0.299)
 
 
 def test_a_value_older_than_the_window_is_counted_and_not_used(tmp_path):
@@ -131,28 +131,87 @@ def test_a_value_older_than_the_window_is_counted_and_not_used(tmp_path):
     watch.engine.apply(returns(2, {"old": 0.1}))
     watch.engine.apply(returns(22, {"late": 0.1}))
     watch.sees()
-    assert (watch.engine.tally["returns", "outdated"], watch.engine.tally["returns", "late"]) == (
+    assert (
+        watch.engine.ingestion.tally["returns", "outdated"],
+        watch.engine.ingestion.tally["returns", "late"],
+    ) == (
         1,
         1,
     )
-    assert {"old", "late"} & {*watch.script.runs[-1][0].accounts} == {"late"}
+    assert {"old", "late"} & {*watch.snapshot().accounts} == {"late"}
 
 
-def test_portfolios_go_stale_and_are_later_forgotten():
-    book = HoldingsBook(stale_after=10 * DAY, forget_after=20 * DAY)
-    book.add(holdings(0, {"old": {"X": 1}, "closed": {}}))
-    book.add(holdings(11, {"new": {"Y": 1}}))
-    snapshot = book.snapshot()
+def test_portfolios_go_stale_and_are_later_forgotten(book):
+    book.restart(stale_days=10, forget_days=20)
+    book.closes(holdings(2, {"old": {"X": 1}, "closed": {}}))
+    book.closes(holdings(13, {"new": {"Y": 1}}))
+    snapshot = book.snapshot("holdings")
     assert (snapshot.accounts, snapshot.instruments) == (["new"], ["Y"])
-    assert snapshot.left_out == {"old": LeftOut.STALE, "closed": LeftOut.CLOSED}
-    book.add(holdings(31, {"new": {"Y": 1}}))
-    book.trim()
-    assert len(book) == 1
-    assert book.take_changes()["old"] is None
+    assert (snapshot.left_out["old"], snapshot.left_out["closed"]) == (
+        LeftOut.STALE,
+        LeftOut.CLOSED,
+    )
+    book.closes(holdings(33, {"new": {"Y": 1}}))
+    assert book.sql("SELECT key FROM feed_data") == book.sql("SELECT name FROM ids") == [("new",)]
 
 
-def test_accounts_beyond_the_limit_are_not_admitted(watch):
+def test_accounts_beyond_the_limit_are_refused(watch):
     watch.restart(max_accounts=28)
-    assert [watch.engine.admit("returns", account) for account in "ABCAa"] == [1, 1, 0, 1, 1]
-    watch.sees(reporting="A")
-    assert [watch.engine.admit("returns", account) for account in "ABC"] == [1, 1, 0]
+    refuse = watch.engine.ingestion.refuse
+    assert refuse(returns(2, dict.fromkeys("ABa", 0.1))) == {}
+    assert refuse(returns(2, dict.fromkeys("ACb", 0.1))) == {1: "C"}
+
+
+def test_an_account_whose_records_were_all_outdated_keeps_no_place(tmp_path):
+    watch = Timeline(tmp_path, history=20, max_accounts=27)
+    for _ in range(25):
+        watch.sees()
+    outdated = returns(0, {"old": 0.1})
+    assert watch.engine.ingestion.refuse(outdated) == {}
+    watch.engine.apply(outdated)
+    assert watch.engine.ingestion.refuse(returns(25, {"new": 0.1})) == {}
+
+
+HOUR = DAY // 24
+
+
+@pytest.mark.parametrize(("history", "live"), [(0, 16 * HOUR), (16 * HOUR, 0)])
+def test_a_day_sent_again_under_another_stamp_is_not_counted_twice(tmp_path, history, live):
+    watch = Timeline(tmp_path)
+    for day in range(3):
+        watch.closes(returns(day, {"a": 0.005483, "b": 0.01}, history))
+    watch.restart()
+    for day in range(4):
+        watch.closes(returns(day, {"a": 0.005483}, live))
+    watch.restart()
+    watch.closes(returns(4, {"a": 0.005483}, live))
+    np.testing.assert_allclose(watch.snapshot().values[:, 0], 0.005483, rtol=1e-6)
+    np.testing.assert_allclose(watch.snapshot().values[:3, 1], 0.01, rtol=1e-6)
+
+
+def test_late_instalments_still_compound_where_the_first_is_at_midnight(tmp_path):
+    watch = Timeline(tmp_path)
+    for day in range(3):
+        for hour in 0, 1:
+            watch.closes(returns(day, {"a": 0.1}, hour * HOUR))
+    watch.closes(returns(3, {"a": 0.1}))
+    np.testing.assert_allclose(watch.snapshot().values[:3, 0], 0.21, rtol=1e-6)
+
+
+def test_a_run_reads_another_feed_as_of_its_own_time(tmp_path):
+    watch = Timeline(tmp_path)
+    watch.closes(holdings(0, {"a": {"X": 1}}))
+    watch.closes(holdings(2, {"a": {"Y": 1}, "b": {"Y": 1}}))
+    watch.restart()
+    watch.closes(returns(1, {"a": 0.1}))
+    snapshot = watch.snapshot("holdings")
+    assert (snapshot.accounts, snapshot.instruments) == (["a"], ["X"])
+
+
+def test_a_snapshot_is_not_changed_by_what_is_read_after_it(book):
+    ingestion = book.engine.ingestion
+    batch = holdings(2, {"a": {"Y": 1}})
+    (checkpoint,) = ingestion.apply([batch, BarClosed("holdings", batch.bar)])
+    list(ingestion.apply([holdings(2, {"a": {"Z": 1}}, whole=False, offset=1)]))
+    book.engine.run_owed(checkpoint)
+    assert book.snapshot("holdings").instruments == ["X", "Y"]

@@ -1,8 +1,8 @@
 """Each type of alert. Joining and leaving take two runs here, and dissolving takes three."""
 
+from harness.scripted import finding
 from ringwatch.feeds.snapshot import LeftOut
-from ringwatch.feeds.steps import BarClosed
-from tests.support.timeline import EVERYONE, finding, holdings, told
+from tests.support.timeline import EVERYONE, holdings
 
 
 def without(accounts):
@@ -108,9 +108,9 @@ def test_a_collapse_in_coverage_dissolves_nothing_however_long(watch):
     watch.restart(history=20)
     watch.sees("abc", "xyz")
     assert [watch.sees(reporting="abcde") for _ in range(50)] == [[]] * 50
-    assert watch.engine.status("returns").collapsed
+    assert watch.engine.feed_status("returns").coverage.collapsed
     assert watch.sees("abc", "xyz") == []
-    assert not watch.engine.status("returns").collapsed
+    assert not watch.engine.feed_status("returns").coverage.collapsed
 
 
 def test_a_failed_run_changes_nothing_and_is_still_owed(watch):
@@ -119,9 +119,9 @@ def test_a_failed_run_changes_nothing_and_is_still_owed(watch):
     assert [watch.sees() for _ in range(5)] == [[]] * 5
     assert watch.engine.status("returns").failure == "RuntimeError: no workers"
     watch.script.error, watch.script.findings = None, [finding("abc"), finding("de")]
-    assert told(watch.engine.run_owed("returns").alerts) == ["formed de"]
+    assert watch.runs_owed() == ["formed de"]
     assert watch.engine.status("returns").failure is None
-    assert watch.engine.run_owed("returns") is None
+    assert watch.engine.run_owed() == []
 
 
 def test_members_who_file_on_different_days_do_not_break_their_group(book):
@@ -164,15 +164,64 @@ def test_two_of_four_moving_to_another_group_is_no_merger(watch):
 def test_a_merger_leaves_out_those_who_did_not_come_along(watch):
     watch.sees("abcdef", "wxyz")
     assert [watch.sees("abcdefwxy") for _ in range(2)][-1] == ["merged abcdefwxy"]
-    assert watch.alerts[0].data["left"] == ["z"]
+    assert watch.alerts[0].data["left"] == []  # z was never in this group
+
+
+def test_a_part_names_only_the_group_that_it_was_in(watch):
+    watch.sees("abcdefgh", "uvw")
+    large, small = (alert.subject for alert in watch.alerts)
+    watch.sees("abcdeuvw", "fgh")
+    assert watch.sees("abcdeuvw", "fgh") == ["merged abcdeuvw", "split fgh"]
+    merged, part = (alert.data for alert in watch.alerts)
+    assert (merged["parents"], merged["left"]) == ([large, small], [*"fgh"])
+    assert (part["parents"], part["case"]) == ([large], merged["case"])
+
+
+def test_a_comeback_says_who_is_new(watch):
+    watch.sees("abcd")
+    assert [watch.sees() for _ in range(3)][-1] == ["dissolved abcd"]
+    assert watch.sees("abce") == ["formed abce"]
+    assert (watch.alerts[0].data["joined"], watch.alerts[0].data["left"]) == (["e"], ["d"])
+
+
+def test_each_member_has_its_own_date(watch):
+    watch.sees("abc")
+    watch.sees("abcd")
+    watch.sees("abcd")
+    since = {m["account"]: m["since"][:10] for m in watch.alerts[0].data["evidence"]["members"]}
+    assert since == dict.fromkeys("abc", "2020-01-08") | {"d": "2020-01-10"}
+    for account in "ad":
+        (group,) = watch.engine.explain(account)["detectors"]["returns"]["groups"]
+        assert group["since"][:10] == since[account]
+
+
+def test_groups_may_overlap_and_have_sides(watch):
+    runners = [
+        finding(r + "f", pattern="ahead", sides={r: "leader", "f": "follower"}) for r in "ab"
+    ]
+    assert watch.sees(*runners) == ["formed af", "formed bf"]
+    data = watch.alerts[0].data
+    assert (data["pattern"], data["sides"]) == ("ahead", {"a": "leader", "f": "follower"})
+    assert [watch.sees(*runners) for _ in range(5)] == [[]] * 5
+
+
+def test_two_findings_of_one_ring_make_one_group(watch):
+    assert watch.sees(finding("abcd", 3), finding("abc", 2)) == ["formed abcd"]
+
+
+def test_a_pause_counts_neither_for_nor_against(watch):
+    watch.sees("abc")
+    watch.script.paused = set("abc")
+    assert [watch.sees() for _ in range(20)] == [[]] * 20
+    watch.script.paused = set()
+    assert watch.sees("abc") == []
 
 
 def test_a_change_undone_and_made_again_in_one_bar_is_told_again(book):
     book.sees("ab")
     book.script.findings = []
     closing = holdings(book.day, {"a": {}})
-    book.engine.apply(closing)
-    book.engine.apply(BarClosed("holdings", closing.bar))
+    book.closes(closing)
     book.restart()
     book.sees("ab", after=0)
     kinds = [event["type"].rpartition(".")[2] for event in book.stored()]
@@ -183,8 +232,7 @@ def test_a_closed_portfolio_leaves_at_once(book):
     book.sees("abc")
     closing = holdings(book.day, {"c": {}})
     book.script.findings = [finding("ab")]
-    book.engine.apply(closing)
-    assert told(book.engine.apply(BarClosed("holdings", closing.bar)).alerts) == ["shrank ab"]
+    assert book.closes(closing) == ["shrank ab"]
 
 
 def test_reruns_on_late_holdings_do_not_use_up_patience(book):
@@ -201,4 +249,4 @@ def test_repeated_holdings_cause_no_run(book):
 def test_late_returns_wait_for_the_next_bar(watch):
     assert watch.sees("abc", reporting=["late"], after=0) == []
     assert watch.sees("abc") == ["formed abc"]
-    assert "late" in watch.script.runs[-1][0].accounts
+    assert "late" in watch.snapshot().accounts

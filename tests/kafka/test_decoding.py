@@ -9,26 +9,28 @@ from harness.messages import START, date, flatten, many, one, outline, portfolio
 from harness.topics import encode
 from ringwatch.bars import DAY, Bars, Stamp
 from ringwatch.feeds.holdings.batch import HoldingsUpdate
+from ringwatch.feeds.holdings.messages import HoldingsDecoder
+from ringwatch.feeds.returns.messages import ReturnsDecoder
 from ringwatch.feeds.steps import Rejected
 from ringwatch.limits import MAX_MESSAGE_BYTES, MAX_POSITIONS
-from ringwatch.sources.kafka.gate import Gate
-from ringwatch.sources.kafka.holdings import HoldingsDecoder
+from ringwatch.sources.kafka.delivery import Delivery
 from ringwatch.sources.kafka.publishing import write_time
-from ringwatch.sources.kafka.returns import ReturnsDecoder
 
 NOW = START + 1000 * DAY
 DAILY = Bars()
 
 
-def parcels(feed, values, bars=DAILY):
+def decode(feed, values, bars=DAILY):
     decoder = ReturnsDecoder(bars, 1000) if feed == "returns" else HoldingsDecoder(bars)
     records = [(offset, None, encode(value)) for offset, value in enumerate(values)]
     return decoder.decode(records, NOW)
 
 
-def steps(feed, values, admit=lambda feed, account: True, **options):
-    gate = Gate(feed, "t", admit, 20 * DAY)
-    return [step for parcel in parcels(feed, values, **options) for step in gate.deliver(parcel, 3)]
+def steps(feed, values, refuse=lambda batch: {}, **options):
+    delivery = Delivery(feed, "t", refuse)
+    return [
+        step for decoded in decode(feed, values, **options) for step in delivery.deliver(decoded, 3)
+    ]
 
 
 def test_a_run_of_single_values_is_one_batch():
@@ -145,21 +147,15 @@ def test_an_oversized_message_is_refused_unread():
     assert len(reject.value) == 4096
 
 
-def test_accounts_beyond_the_limit_are_rejected_and_known_ones_are_not_asked_about():
-    asked = []
+def test_accounts_beyond_the_limit_are_rejected():
+    def refuse(batch):
+        return {item: "z" for item, code in enumerate(batch.codes) if batch.accounts[code] == "z"}
 
-    def admit(feed, account):
-        asked.append(account)
-        return account != "z"
-
-    found = steps("returns", [many(0, "azb"), one(1, "a"), one(1, "z"), many(1, "z")], admit)
+    found = steps("returns", [many(0, "azb"), one(1, "a"), one(1, "z"), many(1, "z")], refuse)
     assert outline(found) == "a0 b0 x a1 x x"
     assert [step.offset for step in found if isinstance(step, Rejected)] == [0, 2, 3]
     assert found[1].reason == "returns.max_accounts is reached, so there is no room for 'z'"
-    assert asked.count("a") == 1
-    steps("returns", [one(0, "y"), one(19, "y"), one(20, "y")], admit)
-    assert asked.count("y") == 2
-    assert outline(steps("holdings", [portfolio(0, "z"), portfolio(0, "a")], admit)) == "a0 x"
+    assert outline(steps("holdings", [portfolio(0, "z"), portfolio(0, "a")], refuse)) == "a0 x"
 
 
 ANYTHING = st.recursive(
@@ -176,9 +172,9 @@ MESSAGES = st.fixed_dictionaries(
 @given(st.lists(MESSAGES.map(json.dumps).map(str.encode) | st.binary(), max_size=4))
 def test_any_bytes_decode_and_every_record_is_accounted_for(values):
     for feed in ("returns", "holdings"):
-        found = parcels(feed, values)
-        assert [r[0] for parcel in found for r in parcel.records] == list(range(len(values)))
-        assert all(parcel.flaw.encode().decode() == parcel.flaw for parcel in found)
+        found = decode(feed, values)
+        assert [r[0] for decoded in found for r in decoded.records] == list(range(len(values)))
+        assert all(decoded.flaw.encode().decode() == decoded.flaw for decoded in found)
 
 
 BARS = st.builds(

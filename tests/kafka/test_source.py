@@ -31,7 +31,7 @@ class Follower:
     def running(self, **changes):
         settings = Settings(kafka=self.kafka.model_copy(update=QUICK | changes))
         stored = dict(self.positions), dict(self.closed)
-        self.source = KafkaSource(settings, *stored, lambda *_: True, until_idle=True)
+        self.source = KafkaSource(settings, *stored, lambda batch: {}, until_idle=True)
         with closing(self.source):
             yield self
 
@@ -48,10 +48,10 @@ class Follower:
         steps = self.source.poll()
         for step in steps:
             if isinstance(step, Progress):
-                self.positions |= step.positions
+                self.positions |= step.offsets
             elif isinstance(step, BarClosed):
                 self.closed[step.feed] = step.bar
-        self.source.committed()
+        self.source.committed(self.positions)
         return steps
 
     def read_to(self, offset):

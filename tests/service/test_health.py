@@ -9,8 +9,8 @@ import pytest
 from prometheus_client import generate_latest
 
 from harness.daemon import metric_total, read_metrics, wait_for
+from harness.scripted import Script
 from ringwatch.bars import DAY
-from ringwatch.detectors.detection import Detection
 from ringwatch.engine.engine import Engine
 from ringwatch.feeds.holdings.batch import HoldingsBatch, HoldingsUpdate
 from ringwatch.feeds.returns.batch import ReturnBatch
@@ -42,43 +42,40 @@ def returns(day, accounts=40):
 
 
 class Bench:
-    """It is also the source and the detector."""
+    """It is also the source."""
 
     def __init__(self, database):
         self.database, self._stack, self._seen = database, ExitStack(), 0
-        self.steps, self.commits, self.source_status = [], 0, SourceStatus(idle=True)
-        self.on_run, self.left_out = lambda: None, None
+        self.steps, self.committed_offsets, self.source_status = [], {}, SourceStatus(idle=True)
+        self.script = Script()
         self.restart()
 
     def restart(self):
         self._stack.close()
         keep, settings = self._stack.enter_context, Settings(state=self.database.folder)
         store = keep(closing(StateStore(self.database)))
-        self.engine = Engine(settings, ThreadPool(1), store, lambda *_: self)
+        self.engine = Engine(settings, ThreadPool(1), store, self.script.only("returns"))
         self.daemon, self.stopping = DaemonStatus(settings, self.engine, self), Event()
         self.metrics = Metrics(self.daemon)
         health_log = keep(closing(HealthLog(self.database)))
         self.health = HealthWatch(health_log, self.daemon, self.metrics, wall_clock())
         self.ingest = IngestLoop(self.engine, self, self.daemon, self.metrics, self.stopping)
+        self._stack.callback(self.ingest.worker.close)
 
     def poll(self):
         steps, self.steps = self.steps, []
         return steps
 
-    def committed(self):
-        self.commits += 1
+    def committed(self, offsets):
+        self.committed_offsets = offsets
 
     def status(self):
         return self.source_status
 
-    def detect(self, snapshot, context):
-        self.on_run()
-        left_out = dict.fromkeys(snapshot.accounts, self.left_out) if self.left_out else {}
-        return Detection([], left_out, None)
-
     def feed(self, *polls):
-        for self.steps in polls:
+        for self.steps in (*polls, [], []):  # the last two commit, and find the daemon idle
             self.ingest.turn()
+            self.ingest.worker.wait()
 
     def news(self, after=0):
         """The health alerts that a check this much later raises."""
@@ -178,14 +175,14 @@ def test_a_collapse_is_raised_unless_it_was_over_before_the_daemon_caught_up(ben
 
 def test_a_feed_that_goes_flat_is_a_collapse_too(bench):
     bench.feed(returns(0))
-    bench.left_out = LeftOut.FLAT
+    bench.script.left_out = {f"a{number}": LeftOut.FLAT for number in range(40)}
     bench.feed(returns(1))
     assert bench.news() == ["coverage_collapsed returns"]
     assert bench.metric("accounts_left_out", reason="flat") == 40
 
 
 def test_a_failed_run_is_loud_and_is_retried_with_no_new_data(bench):
-    bench.on_run = fail
+    bench.script.on_run = fail
     bench.feed(returns(0), [], [])
     assert bench.metric("runs_total", outcome="failure") == 1
     assert bench.news() == ["detector_failing returns"]
@@ -193,14 +190,14 @@ def test_a_failed_run_is_loud_and_is_retried_with_no_new_data(bench):
     assert bench.news() == []
     bench.feed([])
     assert (bench.news(), bench.metric("runs_total", outcome="failure")) == ([], 1)
-    bench.on_run = lambda: None
+    bench.script.on_run = lambda: None
     wait_for(lambda: bench.feed([]) or bench.metric("runs_total", outcome="success"))
     assert bench.news() == ["recovered returns"]
 
 
 def test_a_run_that_never_ends_is_noticed_while_it_lasts(bench):
     during = []
-    bench.on_run = lambda: during.extend(bench.news(61 * MINUTE) + bench.news(63 * MINUTE))
+    bench.script.on_run = lambda: during.extend(bench.news(61 * MINUTE) + bench.news(63 * MINUTE))
     bench.feed(returns(0))
     assert during == ["detector_failing returns"]
 
@@ -221,15 +218,37 @@ def test_a_failing_sink_is_raised_and_recovers_when_it_is_removed(bench, outbox)
 def test_small_polls_share_a_commit(bench, monkeypatch):
     monkeypatch.setattr("ringwatch.service.ingest_loop._COMMIT_SECONDS", 3600)
     bench.source_status = SourceStatus()
-    bench.feed(*(returns(0)[:2] for _ in range(50)))
-    assert (bench.commits, bench.engine.positions) == (0, {})
-    bench.feed([], [])
-    assert (bench.commits, len(bench.engine.positions)) == (1, 1)
+    for _ in range(50):
+        bench.steps = returns(0)[:2]
+        bench.ingest.turn()
+    bench.ingest.worker.wait()
+    assert bench.committed_offsets == {}
+    bench.feed([])
+    assert len(bench.committed_offsets) == 1
 
 
-def test_stopping_inside_a_poll_commits_only_what_was_applied(bench):
-    bench.on_run = bench.stopping.set
-    bench.feed(returns(0) + returns(1))
-    bench.ingest.commit()
+def test_reading_goes_on_during_a_run_and_commits_wait_their_turn(bench):
+    running, may_end = Event(), Event()
+    bench.script.on_run = lambda: (running.set(), may_end.wait(60))
+    for bench.steps in returns(0), returns(1), returns(0, accounts=50)[:1]:
+        bench.ingest.turn()
+        running.wait(60)
+    assert bench.metric("records_total", feed="returns") == 40 + 40 + 50
+    assert bench.committed_offsets["topic", 0].offset == 1
+    may_end.set()
+    bench.feed([])
+    assert [run.snapshots["returns"].values.shape for run in bench.script.runs] == [
+        (1, 40),
+        (2, 40),
+    ]
+
+
+def test_a_run_that_stopping_leaves_undone_is_made_on_the_same_data(bench):
+    bench.script.on_run = bench.stopping.set
+    bench.feed(returns(0) + returns(1) + returns(2))
+    bench.ingest.finish()
+    bench.script.on_run = lambda: None
     bench.restart()
-    assert (bench.commits, bench.engine.positions["topic", 0].offset) == (0, 1)
+    assert bench.engine.offsets["topic", 0].offset == 2
+    bench.feed([])
+    assert [len(run.snapshots["returns"].bars) for run in bench.script.runs] == [1, 2]

@@ -3,13 +3,16 @@ from contextlib import closing
 import pytest
 
 from harness.topics import read_topic
+from ringwatch.engine.engine import Engine
 from ringwatch.feeds.steps import Rejected
 from ringwatch.kafka_client import open_admin
 from ringwatch.limits import MAX_MESSAGE_BYTES
 from ringwatch.settings.kafka import KafkaSettings
+from ringwatch.settings.root import Settings
 from ringwatch.sinks.kafka import KafkaAlertSink, KafkaRejectSink
 from ringwatch.sinks.sink import DeliveryFailed
 from ringwatch.store.state_store import StateStore
+from ringwatch_algorithms.pool import ThreadPool
 from tests.support.outbox import drain, store_alert
 from tests.support.receivers import dead_end
 
@@ -18,8 +21,10 @@ pytestmark = pytest.mark.xdist_group("kafka")
 
 def deliver_rejects(kafka, database, outbox, records):
     rejects = [Rejected("returns", "in", 2, n, "坏", *record) for n, record in enumerate(records)]
-    with closing(StateStore(database)) as store, store.transaction():
-        store.save_rejects(rejects)
+    with closing(StateStore(database)) as store:
+        engine = Engine(Settings(), ThreadPool(1), store)
+        engine.apply(*rejects)
+        engine.commit()
     with closing(KafkaRejectSink(kafka, outbox)) as sink:
         assert sink.backlog().depth == len(records)
         drain(sink)

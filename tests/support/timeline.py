@@ -1,12 +1,12 @@
 """The real engine with a scripted detector, so that a test can say what each run finds."""
 
 import json
-from contextlib import closing
 
 import numpy as np
 
+from harness.scripted import Script, finding
 from ringwatch.bars import DAY
-from ringwatch.detectors.detection import Detection, Evidence, Finding, Standing
+from ringwatch.detectors.analysis import Finding
 from ringwatch.engine.engine import Engine
 from ringwatch.feeds.holdings.batch import HoldingsBatch, HoldingsUpdate
 from ringwatch.feeds.returns.batch import ReturnBatch
@@ -19,10 +19,6 @@ from ringwatch_algorithms.pool import ThreadPool
 FIRST_DAY = 18_267 * DAY  # Monday 2020-01-06
 EVERYONE = "abcdefghijklmnopqrstuvwxyz"
 PATIENCE = {"join_after": 2, "leave_after": 2, "dissolve_after": 3}
-
-
-def finding(members, margin=2.0, **fields):
-    return Finding(tuple(sorted(members)), -5.0 - margin, margin, **fields)
 
 
 def returns(day, values, offset=0):
@@ -44,29 +40,11 @@ def told(alerts):
     return [f"({line})" if a.held else line for a, line in zip(alerts, lines, strict=True)]
 
 
-class Script:
-    def __init__(self):
-        self.findings, self.left_out, self.error, self.runs = [], {}, None, []
-
-    def detect(self, snapshot, context):
-        if self.error:
-            raise self.error
-        self.runs.append((snapshot, context))
-        memo = {"runs": np.array(context.memo.get("runs", 0) + 1)}
-        return Detection(self.findings, self.left_out, self.describe, memo)
-
-    def describe(self, found):
-        members = [{"account": member, "role": "core"} for member in found.members]
-        return Evidence("have moved together", {"members": members})
-
-    def explain(self, snapshot, context, account):
-        return Standing(self.left_out.get(account), [])
-
-
 class Timeline:
     def __init__(self, folder, feed="returns", **settings):
         self.folder, self.feed, self.day, self.script = folder, feed, -1, Script()
         self.engine, self.alerts = None, []
+        self.earlier = None  # a script for the default settings, once they have been changed
         self.restart(**settings)
 
     def restart(self, **changes):
@@ -74,13 +52,19 @@ class Timeline:
         if self.engine:
             self.close()
         self.settings = getattr(self, "settings", PATIENCE) | changes
-        settings = Settings(returns=self.settings, holdings=PATIENCE)
-        if self.feed == "holdings":
-            settings = Settings(returns=PATIENCE, holdings=self.settings)
+        settings = Settings(**{"returns": PATIENCE, "holdings": PATIENCE, self.feed: self.settings})
         self.database = Database(self.folder, exclusive=True)
         self.store = StateStore(self.database)
-        self.engine = Engine(settings, ThreadPool(1), self.store, lambda *_: self.script)
-        return self._told(self.engine.run_owed(self.feed))
+        self.engine = Engine(settings, ThreadPool(1), self.store, self._detector)
+        return self.runs_owed()
+
+    def runs_owed(self):
+        return self._told(self.engine.run_owed())
+
+    def _detector(self, name, settings, pool):
+        if self.earlier and settings.false_alerts_per_year == 0.1:
+            return self.earlier
+        return self.script if name in ("returns", "holdings") else Script()
 
     def close(self):
         self.store.close()
@@ -95,16 +79,21 @@ class Timeline:
             batch = returns(self.day, dict.fromkeys(reporting, 0.01))
         else:
             batch = holdings(self.day, {account: {"X": 1.0} for account in reporting})
-        self.engine.apply(batch)
-        return self._told(self.engine.apply(BarClosed(feed, batch.bar)))
+        return self.closes(batch)
+
+    def closes(self, batch):
+        return self._told(self.engine.apply(batch, BarClosed(batch.feed, batch.bar)))
+
+    def snapshot(self, feed="returns"):
+        return self.script.runs[-1].snapshots[feed]
 
     def sql(self, statement, *values):
-        with closing(self.database.connect()) as connection:
+        with self.database.write() as connection:
             return connection.execute(statement, values).fetchall()
 
     def stored(self):
         return [json.loads(event) for (event,) in self.sql("SELECT event FROM alert_bodies")]
 
-    def _told(self, run):
-        self.alerts = run.alerts if run else []
+    def _told(self, runs):
+        self.alerts = [alert for run in runs for alert in run.alerts]
         return told(self.alerts)

@@ -10,6 +10,7 @@ import typer
 from ringwatch import __version__
 from ringwatch.cli.backup import backup
 from ringwatch.cli.check_config import check_config
+from ringwatch.cli.compare import compare
 from ringwatch.cli.demo import demo
 from ringwatch.cli.explain import explain
 from ringwatch.cli.publish import publish
@@ -27,6 +28,7 @@ COMMANDS = (
     scan,
     publish,
     explain,
+    compare,
     serve,
     backup,
     check_config,

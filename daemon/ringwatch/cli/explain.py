@@ -26,30 +26,14 @@ def explain(
     """
     import msgspec
 
-    from ringwatch.cli.offline import scan_files
+    from ringwatch.cli.offline import engine_to_ask
     from ringwatch.cli.tables import print_explanation
-    from ringwatch.engine.assembly import open_pool
-    from ringwatch.engine.engine import Engine
-    from ringwatch.engine.reader import StateReader
-    from ringwatch.settings.root import load_settings
-    from ringwatch.store.database import Database
 
-    if inputs.given and state:
-        raise UserError("give either input files or --state, not both")
-    flags = {"state": state, "accounts": accounts, "instruments": instruments}
-    settings = load_settings(config, inputs.flags | flags)
-    with open_pool(settings) as pool:
-        if inputs.given:
-            engine = Engine(settings, pool)
-            scan_files(engine, inputs, settings)
-        else:
-            engine = StateReader(settings, Database(settings.state, exclusive=False)).engine()
-            if accounts or instruments:
-                engine.reference = inputs.reference(settings)
+    with engine_to_ask(inputs, state, config, accounts, instruments, search=True) as engine:
         explanation = engine.explain(account)
     if all(part["status"] == "unknown" for part in explanation["detectors"].values()):
         raise UserError(
-            f"there are no recent returns and no holdings for the account {account!r}. "
+            f"there is no recent data for the account {account!r}. "
             "Ids are text, so case and leading zeros count."
         )
     if as_json:

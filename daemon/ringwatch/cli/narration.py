@@ -49,7 +49,7 @@ class Narrator:
             if data.get(label):
                 lines.append(f"{label.capitalize()}: {', '.join(map(self._name, data[label]))}")
         if others := data.get("evidence", {}).get("corroborated_by"):
-            lines.append(f"The other detector sees them too, as {', '.join(others)}.")
+            lines.append(f"Another detector sees them too, as {', '.join(others)}.")
         if held:
             lines.append(f"Stored for review but not sent, because {held}.")
         self._console.print(

@@ -1,51 +1,58 @@
 """What the commands that run the engine on files share."""
 
-from ringwatch.bars import format_short
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
 from ringwatch.cli.inputs import Inputs
 from ringwatch.cli.terminal import note, working
-from ringwatch.engine.engine import Engine, Run
+from ringwatch.compute import open_pool
+from ringwatch.engine import offline
+from ringwatch.engine.engine import Engine
+from ringwatch.engine.reader import StateReader
 from ringwatch.errors import UserError
-from ringwatch.feeds.snapshot import LeftOut
-from ringwatch.feeds.steps import FEEDS
-from ringwatch.settings.root import Settings
+from ringwatch.settings.root import Settings, load_settings
+from ringwatch.store.database import Database
 from ringwatch.tracking.alerts import Alert
 
 
-def alerts_of(run: Run | None) -> list[Alert]:
-    """A daemon carries on past a failed run. A command has nobody to tell later, so it stops."""
-    if run and run.error:
-        raise run.error
-    return run.alerts if run else []
+def load_files(engine: Engine, inputs: Inputs, settings: Settings) -> None:
+    history = inputs.read(settings)
+    engine.use_reference(inputs.reference(settings))
+    engine.load(history.batches())
 
 
 def scan_files(engine: Engine, inputs: Inputs, settings: Settings) -> list[Alert]:
-    for batch in inputs.read(settings).batches():
-        engine.load(batch)
-        del batch  # it is a view of the whole file, which the scan does not need
-    engine.use_reference(inputs.reference(settings))
+    load_files(engine, inputs, settings)
     with working("Scanning"):
-        alerts = [alert for run in engine.scan() for alert in alerts_of(run)]
-    holdings = engine.status("holdings")
-    stale = holdings.left_out.get(LeftOut.STALE, 0)
-    if holdings.newest is not None and stale > 10 * max(holdings.watched, 1):
-        raise UserError(
-            f"the newest holdings are dated {format_short(holdings.newest)}, which makes {stale:,} "
-            f"portfolios stale and leaves {holdings.watched:,} to compare. Correct that date if it "
-            "is a slip, or raise holdings.stale_days, or leave the old rows out."
-        )
-    note_idle_detectors(engine)
+        alerts = offline.scan(engine)
+    for line in offline.notes(engine):
+        note(line)
     return alerts
 
 
-def note_idle_detectors(engine: Engine) -> None:
-    for feed in FEEDS:
-        status = engine.status(feed)
-        if status.newest is not None and status.last_run is None:
-            note(f"The {feed} detector did not run: there is too little data.")
-        elif status.left_out:
-            reasons = ", ".join(
-                f"{count:,} {why}" for why, count in sorted(status.left_out.items())
-            )
-            note(
-                f"The last {feed} run compared {status.watched:,} accounts, and left out {reasons}."
-            )
+@contextmanager
+def engine_to_ask(
+    inputs: Inputs,
+    state: Path | None,
+    config: Path | None,
+    accounts: Path | None,
+    instruments: Path | None,
+    *,
+    search: bool,
+) -> Iterator[Engine]:
+    """An engine on the files given, which `search` scans for groups, or else on a state folder."""
+    if inputs.given and state:
+        raise UserError("give either input files or --state, not both")
+    flags = {"state": state, "accounts": accounts, "instruments": instruments}
+    settings = load_settings(config, inputs.flags | flags)
+    if inputs.given:
+        with open_pool(settings) as pool:
+            engine = Engine(settings, pool)
+            (scan_files if search else load_files)(engine, inputs, settings)
+            yield engine
+        return
+    engine = StateReader(settings, Database(settings.state, exclusive=False)).engine()
+    reference = inputs.reference(settings) if accounts or instruments else None
+    engine.look_back(inputs.last_time(settings), reference)
+    yield engine

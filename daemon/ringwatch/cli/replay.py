@@ -2,16 +2,13 @@
 
 from collections import Counter
 from contextlib import ExitStack, closing
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from ringwatch.cli import options
 from ringwatch.cli.inputs import Inputs, takes_inputs
 from ringwatch.cli.terminal import note, print_json_line, with_progress
-
-if TYPE_CHECKING:
-    from ringwatch.tracking.alerts import Alert
 
 
 @takes_inputs
@@ -30,11 +27,10 @@ def replay(
     With --state, the results are kept there for `serve`, `explain` or `run`. No sink is contacted.
     """
     from ringwatch.bars import format_short
-    from ringwatch.cli.offline import alerts_of, note_idle_detectors
-    from ringwatch.engine.assembly import open_pool
+    from ringwatch.catalog import FEEDS
+    from ringwatch.compute import open_pool
+    from ringwatch.engine import offline
     from ringwatch.engine.engine import Engine
-    from ringwatch.feeds.returns.batch import ReturnBatch
-    from ringwatch.feeds.steps import FEEDS, BarClosed
     from ringwatch.settings.root import load_settings
     from ringwatch.store.database import Database
     from ringwatch.store.state_store import StateStore
@@ -53,25 +49,19 @@ def replay(
         engine = Engine(settings, stack.enter_context(open_pool(settings)), store)
         engine.use_reference(reference)
         for feed in FEEDS:
-            if (closed := engine.status(feed).closed) is not None:
+            if (closed := engine.feed_status(feed).closed) is not None:
                 note(f"{state} has {feed} up to {format_short(closed)}: runs go on from there.")
                 if feed == "returns" and inputs.paths["prices"]:
                     note("Prices must go back to that bar too, or the next one has no returns.")
 
-        def report(alerts: "list[Alert]") -> None:
-            for alert in alerts:
-                held = "suppressed" if alert.data["suppressed"] else "existing"
-                counts[held if alert.held else "sent"] += 1
-                if held_too or not alert.held:
-                    print_json_line(alert.to_json())
-
-        for feed in FEEDS:
-            report(alerts_of(engine.run_owed(feed)))
-        for batch in with_progress(history.batches(), len(history), "Replaying"):
-            engine.apply(batch)
-            feed = "returns" if isinstance(batch, ReturnBatch) else "holdings"
-            report(alerts_of(engine.apply(BarClosed(feed, batch.bar))))
-        note_idle_detectors(engine)
+        batches = with_progress(history.batches(), len(history), "Replaying")
+        for alert in offline.replay(engine, batches):
+            held = "suppressed" if alert.data["suppressed"] else "existing"
+            counts[held if alert.held else "sent"] += 1
+            if held_too or not alert.held:
+                print_json_line(alert.to_json())
+        for line in offline.notes(engine):
+            note(line)
     note(
         f"Alerts: {counts['sent']:,} sent. Held back: {counts['existing']:,} existing from the "
         f"start, {counts['suppressed']:,} suppressed."

@@ -17,7 +17,7 @@ def scan(
     import msgspec
 
     from ringwatch.cli.offline import scan_files
-    from ringwatch.engine.assembly import open_pool
+    from ringwatch.compute import open_pool
     from ringwatch.engine.engine import Engine
     from ringwatch.settings.root import load_settings
 
@@ -27,13 +27,10 @@ def scan(
     with open_pool(settings) as pool:
         engine = Engine(settings, pool)
         groups = scan_files(engine, inputs, settings)
-    groups.sort(
-        key=lambda g: (bool(g.data["suppressed"]), g.data["evidence"]["log10_p"], g.subject)
-    )
     if as_json:
         for group in groups:
             print_json_line(msgspec.json.encode(group.data | {"members": group.members}))
     else:
         from ringwatch.cli.tables import print_groups
 
-        print_groups(groups, engine.reference)
+        print_groups(groups, engine.market.reference)

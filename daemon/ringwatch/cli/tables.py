@@ -12,17 +12,29 @@ from ringwatch.reference import Account, Reference
 from ringwatch.tracking.alerts import Alert
 
 _MOST_MEMBERS = 30
+_VERDICTS = {
+    "related": "more alike than chance explains",
+    "explained": "alike, for a plain reason",
+    "unrelated": "no more alike than chance explains",
+    "unknown": "not tested",
+}
+_ANSWERS = {
+    True: "These accounts appear related. The p-values hold only if you chose them in advance.",
+    False: "Nothing here shows that these accounts are related.",
+    None: "No detector could test these accounts.",
+}
 
 
 def print_groups(groups: Sequence[Alert], reference: Reference) -> None:
     if not groups:
         print("No groups found.")
         return
-    rows = [("GROUP", "DETECTOR", "SIZE", "SEVERITY", "P-VALUE", "MEMBERS")]
+    rows = [("GROUP", "DETECTOR", "PRIORITY", "SIZE", "SEVERITY", "P-VALUE", "MEMBERS")]
     for group in groups:
         p_value = _p_value(group.data["evidence"]["log10_p"])
         size = str(len(group.members))
-        rows.append((group.subject, str(group.detector), size, group.data["severity"], p_value, ""))
+        priority, severity = str(group.data["priority"]), group.data["severity"]
+        rows.append((group.subject, str(group.detector), priority, size, severity, p_value, ""))
     header, *openings = _aligned(rows)
     indent = header.index("MEMBERS")
     width = max(shutil.get_terminal_size((120, 0)).columns - indent, 30)
@@ -34,7 +46,7 @@ def print_groups(groups: Sequence[Alert], reference: Reference) -> None:
             lines += textwrap.wrap(printable(f"Held back: {group.data['suppressed']}."), width)
         print(opening.ljust(indent) + ("\n" + " " * indent).join(lines), end="\n\n")
     held = sum(bool(group.data["suppressed"]) for group in groups)
-    known = f", of which the last {held:,} have a known relation" if held else ""
+    known = f", of which the last {held:,} are explained" if held else ""
     print(f"{len(groups):,} group{'s' * (len(groups) > 1)}{known}.")
 
 
@@ -57,6 +69,18 @@ def print_explanation(explanation: dict[str, Any]) -> None:
             print("  Nearest accounts, by similarity (1 is identical):")
             rows = [(f"{near['similarity']:.2f}", *_identity(near)) for near in part["nearest"]]
             print("\n".join(f"    {line}" for line in _aligned(rows)))
+
+
+def print_comparison(comparison: dict[str, Any]) -> None:
+    print("\n".join(_aligned([_identity(account) for account in comparison["accounts"]])))
+    for detector, part in comparison["detectors"].items():
+        as_of = f", as of {_date(part['time'])}" if part["time"] else ""
+        p_value = "" if part["log10_p"] is None else f" (p-value {_p_value(part['log10_p'])})"
+        print(f"\n{detector.capitalize()}{as_of}: {_VERDICTS[part['status']]}{p_value}")
+        cause = f" This may be no news: {part['explained_by']}." if part["explained_by"] else ""
+        text = printable(part["summary"] + cause)
+        print(textwrap.fill(text, 100, initial_indent="  ", subsequent_indent="  "))
+    print(f"\n{_ANSWERS[comparison['related']]}")
 
 
 def _members(members: Sequence[str], reference: Reference, width: int) -> list[str]:

@@ -1,37 +1,56 @@
-"""Steps in, alerts out. One thread calls it, except for `status` and `explain`."""
+"""Steps in, alerts out.
 
-from collections import Counter
-from collections.abc import Callable
+`ingestion` cuts checkpoints. Another thread may commit them and make their runs, and the store then
+sees the same transactions, in the same order, as if one thread did everything.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from pkgutil import resolve_name
 from typing import Any
 
-from ringwatch.bars import DAY
-from ringwatch.detectors.detection import Detector
-from ringwatch.engine.admission import Admission
-from ringwatch.engine.assembly import make_detector
-from ringwatch.engine.exhibits import exhibit
-from ringwatch.engine.explanation import explain
-from ringwatch.engine.watch import Watch, WatchStatus
-from ringwatch.feeds.holdings.batch import HoldingsBatch
-from ringwatch.feeds.holdings.book import HoldingsBook
-from ringwatch.feeds.returns.batch import ReturnBatch
-from ringwatch.feeds.returns.window import ReturnsWindow
-from ringwatch.feeds.steps import FEEDS, BarClosed, Feed, PartitionOffset, Progress, Rejected, Step
+from ringwatch.catalog import DETECTORS, FEEDS
+from ringwatch.detectors.analysis import Detector
+from ringwatch.engine import inquiries
+from ringwatch.engine.ingestion import Checkpoint, Ingestion, Market
+from ringwatch.engine.runner import DetectorRunner, DetectorStatus
+from ringwatch.feeds.steps import Batch, Step
 from ringwatch.reference import Reference
+from ringwatch.settings.detector import DetectorSettings
 from ringwatch.settings.root import Settings
-from ringwatch.store.state_store import StateStore
+from ringwatch.store.state_store import StateStore, StoredState
 from ringwatch.tracking.alerts import Alert
-from ringwatch.tracking.casebook import Casebook
+from ringwatch.tracking.coverage import Coverage
+from ringwatch.tracking.detector_state import DetectorState
+from ringwatch.tracking.relations import Relations
 from ringwatch_algorithms.pool import Pool
+
+_CHARTED_ACCOUNTS = 20
 
 
 @dataclass(frozen=True)
 class Run:
-    detector: Feed
+    detector: str
     alerts: list[Alert] = field(default_factory=list)  # already committed, held-back ones included
     error: Exception | None = None  # the groups are unchanged, and the run is still owed
+
+
+@dataclass(frozen=True)
+class FeedStatus:
+    newest: int | None = None  # the newest bar with data
+    closed: int | None = None
+    coverage: Coverage = field(default_factory=Coverage)
+
+
+def make_detector(name: str, settings: DetectorSettings, pool: Pool) -> Detector:
+    detector = resolve_name(DETECTORS[name].detector)(settings, pool)
+    if not hasattr(detector, "analyse"):
+        from ringwatch.detectors.detection import Adapter
+
+        return Adapter(name, detector)
+    return detector  # type: ignore[no-any-return]
 
 
 class Engine:
@@ -40,131 +59,114 @@ class Engine:
         settings: Settings,
         pool: Pool,
         store: StateStore | None = None,
-        detectors: Callable[[Feed, Settings, Pool], Detector[Any]] = make_detector,
+        detectors: Callable[[str, DetectorSettings, Pool], Detector] = make_detector,
     ) -> None:
         """Resume from the store. Without one, nothing is kept."""
-        self._store, self._bars = store, settings.bars
-        stale, forget = settings.holdings.stale_days, settings.holdings.forget_days
-        with store.transaction(write=False) if store else nullcontext():
-            if store:
-                store.check_bars(self._bars)
-            self.positions = store.load_positions() if store else {}
-            self.reference = store.load_reference() if store else Reference()
-            window = store.load_window() if store else ({}, {})
-            book = store.load_book() if store else {}
-            casebooks = {f: store.load_casebook(f) if store else Casebook() for f in FEEDS}
-        self._window = ReturnsWindow(settings.returns.history, *window)
-        self._book = HoldingsBook(round(stale * DAY), round(forget * DAY), book)
-        self._watches = {
-            feed: Watch(
-                feed,
-                getattr(settings, feed),
-                self._bars,
-                self._window if feed == "returns" else self._book,
-                casebooks[feed],
-                partial(detectors, feed, settings, pool),
+        self._store, self._settings = store, settings
+        with store.loading(settings.bars) if store else nullcontext(StoredState()) as stored:
+            self.ingestion = Ingestion(settings, stored, durable=store is not None)
+        self.offsets = stored.offsets  # as committed
+        self._coverage = {feed: stored.coverage.get(feed, Coverage()) for feed in FEEDS}
+        self._runners = {
+            name: DetectorRunner(
+                *(name, getattr(settings, name), settings.bars),
+                stored.detectors.get(name, DetectorState()),
+                partial(lambda name, own: detectors(name, own, pool), name),
             )
-            for feed in FEEDS
+            for name in DETECTORS
         }
-        self._admissions = {
-            feed: Admission(watch.data, getattr(settings, feed).max_accounts)
-            for feed, watch in self._watches.items()
-        }
-        self._moved: dict[tuple[str, int], PartitionOffset] = {}
-        self._rejects: list[Rejected] = []
-        # Values and portfolio updates, by feed and by outcome: applied, late, outdated or rejected.
-        self.tally: Counter[tuple[Feed, str]] = Counter()
+        self.market = self.ingestion.market()
 
-    def status(self, feed: Feed) -> WatchStatus:
-        return self._watches[feed].status()
+    def apply(self, *steps: Step) -> list[Run]:
+        """Do everything on the caller's thread. Closing a bar commits, and makes the runs due."""
+        return [run for cut in self.ingestion.apply(steps) for run in self.run_owed(cut)]
 
-    def explain(self, account: str) -> dict[str, Any]:
-        return explain(account, self._watches.values(), self.reference)
-
-    def use_reference(self, reference: Reference) -> None:
-        if self._store and reference != self.reference:
-            with self._store.transaction():
-                self._store.save_reference(reference)
-        self.reference = reference
-
-    def admit(self, feed: Feed, account: str) -> bool:
-        """Whether there is room for the account. A yes reserves its place."""
-        return self._admissions[feed].admit(account)
-
-    def apply(self, step: Step) -> Run | None:
-        """Closing a bar commits, and runs the detector if it is due."""
-        match step:
-            case ReturnBatch():
-                self._count("returns", step.bar, self._window.add(step), len(step.values))
-            case HoldingsBatch():
-                self._count("holdings", step.bar, self._book.add(step), len(step.updates))
-            case Rejected():
-                self._rejects.append(step)
-                self.tally[step.feed, "rejected"] += 1
-            case Progress():
-                self._moved.update(step.positions)
-            case BarClosed():
-                self._admissions[step.feed].prune()
-                self._watches[step.feed].close(step.bar)
-                # Committed first, so that after a crash the same run is made on the same data.
-                self.commit()
-                return self.run_owed(step.feed)
-        return None
-
-    def run_owed(self, feed: Feed) -> Run | None:
-        """Make the run that a crash or a failure left unfinished, if there is one."""
-        return self._run(feed) if self._watches[feed].ready else None
-
-    def load(self, batch: ReturnBatch | HoldingsBatch) -> None:
-        """Take in history for a `scan`, holding no more of it than the window does."""
-        self.apply(batch)
-        self._window.trim()
+    def load(self, batches: Iterable[Batch]) -> None:
+        """Take in history, a whole bar at a time. One run is then owed, at its end."""
+        for batch in batches:
+            self.ingestion.load(batch)
         self.commit()
 
-    def scan(self) -> list[Run]:
-        """Run both detectors on the data as it stands, whatever the schedule."""
-        return [self._run(feed) for feed in FEEDS]
+    def run_owed(self, checkpoint: Checkpoint | None = None) -> list[Run]:
+        self.commit(checkpoint)
+        return [self.run(detector) for detector in self.owed()]
 
-    def commit(self, alerts: list[Alert] | None = None) -> None:
-        """Store the data, offsets, groups, alerts and rejects, all together or not at all."""
-        if store := self._store:
-            exhibits = [(a, exhibit(a, self._window, self._book)) for a in alerts or ()]
-            with store.transaction():
-                store.save_bars(self._bars)
-                store.save_window(self._window.take_changes())
-                store.save_book(self._book.take_changes())
-                store.save_positions(self._moved)
-                store.save_rejects(self._rejects)
-                for feed, watch in self._watches.items():
-                    store.save_casebook(feed, watch.casebook)
-                for alert, shown in exhibits:
-                    store.save_alert(alert, shown)
-        else:
-            self._window.forget_changes()
-            self._book.forget_changes()
-        self.positions.update(self._moved)
-        self._moved, self._rejects = {}, []
+    def use_reference(self, reference: Reference) -> None:
+        """It takes effect with the next checkpoint."""
+        if reference != self.ingestion.reference:
+            self.ingestion.reference = reference
 
-    def _count(self, feed: Feed, bar: int, used: int, offered: int) -> None:
-        watch = self._watches[feed]
-        closed = watch.casebook.pace.closed
-        self.tally[feed, "late" if closed is not None and bar <= closed else "applied"] += used
-        self.tally[feed, "outdated"] += offered - used
-        if used:
-            watch.note_data(bar)
-
-    def _run(self, feed: Feed) -> Run:
-        watch = self._watches[feed]
-        (other,) = (each for each in self._watches.values() if each is not watch)
-        known_sets = []
+    def commit(self, checkpoint: Checkpoint | None = None) -> None:
+        """Store the data and the runs that it calls for, so that a crash repeats them exactly."""
+        checkpoint = checkpoint or self.ingestion.checkpoint()
+        changes = checkpoint.changes
+        if changes.reference is not None:
+            self.market = replace(self.market, reference=changes.reference)
+        self.market = checkpoint.market or self.market
+        for feed in checkpoint.closed_from:
+            self._assess_coverage(feed)
+        for runner in self._runners.values():
+            runner.note(checkpoint)
         if self._store:
-            with self._store.transaction(write=False):
-                known_sets = self._store.load_known_sets(watch.newest or 0)
+            states = {name: runner.state for name, runner in self._runners.items()}
+            self._store.save_feeds(changes, self._coverage, states)
+        self.offsets = {**self.offsets, **changes.offsets}
+
+    def owed(self) -> list[str]:
+        """The detectors with a run to make: for a bar, after a failure, or for new relations."""
+        owed = []
+        for name, runner in self._runners.items():
+            if (time := self.market.time(runner.entry.feeds)) is not None:
+                known_sets = self._store.known_sets(time) if self._store else ()
+                runner.use_relations(Relations(self.market.reference, known_sets))
+                owed += [name] * runner.state.owed
+        return owed
+
+    def run(self, detector: str) -> Run:
+        runner, market = self._runners[detector], self.market
+        read = market.views.keys() & runner.entry.feeds
+        independent = {name for name, entry in DETECTORS.items() if read.isdisjoint(entry.feeds)}
+        groups = {name: each.state.groups for name, each in self._runners.items()}
         try:
-            alerts = watch.run(self.reference, known_sets, other)
+            alerts = runner.run(market, self._coverage, groups, independent)
         except Exception as error:
-            watch.failure = f"{type(error).__name__}: {error}"
-            return Run(feed, error=error)
-        watch.failure = None
-        self.commit(alerts)
-        return Run(feed, alerts)
+            runner.failure = f"{type(error).__name__}: {error}"
+            return Run(detector, error=error)
+        runner.failure = None
+        if self._store:
+            charted = [(alert, _chart_data(alert, market)) for alert in alerts]
+            settings = runner.settings_hash, runner.settings_values
+            self._store.save_run(detector, runner.state, charted, *settings)
+        return Run(detector, alerts)
+
+    def look_back(self, until: int | None, reference: Reference | None = None) -> None:
+        """From now on, answer questions as of this instant, and with this reference."""
+        if until is not None:
+            self.market = self.market.until(until, self._settings.bars)
+        self.market = replace(self.market, reference=reference or self.market.reference)
+
+    def status(self, detector: str) -> DetectorStatus:
+        return self._runners[detector].status()
+
+    def feed_status(self, name: str) -> FeedStatus:
+        feed = self.ingestion.feeds[name]
+        return FeedStatus(feed.newest, feed.closed, self._coverage[name])
+
+    def explain(self, account: str) -> dict[str, Any]:
+        return inquiries.explain(account, self._runners.values(), self.market)
+
+    def compare(self, accounts: Sequence[str]) -> dict[str, Any]:
+        return inquiries.compare(accounts, self._runners.values(), self.market)
+
+    def _assess_coverage(self, feed: str) -> None:
+        if (bar := self.market.time([feed])) is not None:
+            reporting = self.market.views[feed].reporting(bar)
+            floor = getattr(self._settings, feed).coverage_floor
+            self._coverage[feed] = self._coverage[feed].after(bar, reporting, floor)
+
+
+def _chart_data(alert: Alert, market: Market) -> dict[str, Any]:
+    moved = [*alert.data["joined"], *alert.data["left"]][: _CHARTED_ACCOUNTS // 2]
+    accounts = sorted(list(dict.fromkeys([*moved, *alert.members]))[:_CHARTED_ACCOUNTS])
+    parts = (view.chart_data(alert.time, accounts, alert.data) for view in market.views.values())
+    return {name: value for part in parts for name, value in part.items()}

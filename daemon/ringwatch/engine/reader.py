@@ -1,5 +1,6 @@
-"""Explaining accounts from a state folder, while any other process may be writing to it."""
+"""Answering questions from a state folder, while any other process may be writing to it."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from threading import Lock
 from typing import Any
@@ -23,11 +24,13 @@ class StateReader:
     def explain(self, account: str) -> dict[str, Any]:
         return self.engine().explain(account)
 
+    def compare(self, accounts: Sequence[str]) -> dict[str, Any]:
+        return self.engine().compare(accounts)
+
     def engine(self) -> Engine:
-        """The stored state as of now. Its store is closed, so it cannot write."""
+        """The stored state as of now. It is only for questions."""
         with self._lock, closing(StateStore(self._database)) as store:
-            with store.transaction(write=False):
-                revision, bars = store.revision(), store.stored_bars()
+            revision, bars = store.revision(), store.stored_bars()
             if self._engine is None or revision != self._revision:
                 settings = self._settings
                 if bars:

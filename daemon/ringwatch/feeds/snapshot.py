@@ -2,8 +2,12 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
 
 
 class LeftOut(StrEnum):
@@ -33,12 +37,47 @@ _SENTENCES = {
 }
 
 
-class SortedAccounts(Protocol):
+class Snapshot(Protocol):
+    """What the tracker needs to know of any feed. No data is not the same as no group."""
+
     @property
-    def accounts(self) -> Sequence[str]: ...
+    def time(self) -> int:
+        """The newest bar."""
+
+    @property
+    def size(self) -> int:
+        """How many accounts have data that can be used."""
+
+    def last_bar(self, account: str) -> int | None:
+        """The bar of the account's newest data, or None if it has none that can be used."""
+
+    def silent(self, account: str, recovering: bool) -> bool:
+        """Whether its data is overdue. `recovering` follows a collapse in the feed's coverage."""
+
+    def left_out_because(self, account: str) -> LeftOut | None: ...
 
 
-def place_of(snapshot: SortedAccounts, account: str) -> int:
+@dataclass(frozen=True)
+class RegularSnapshot:
+    """The snapshot of a feed whose accounts are expected to report again and again."""
+
+    time: int
+    accounts: Sequence[str]  # sorted
+    updated: NDArray[np.int64]  # the bar of each account's newest data
+
+    @property
+    def size(self) -> int:
+        return len(self.accounts)
+
+    def last_bar(self, account: str) -> int | None:
+        place = place_of(self, account)
+        return int(self.updated[place]) if place >= 0 else None
+
+    def left_out_because(self, account: str) -> LeftOut | None:
+        return None
+
+
+def place_of(snapshot: RegularSnapshot, account: str) -> int:
     """The account's index in `snapshot.accounts`, or -1."""
     accounts = snapshot.accounts
     place = bisect_left(accounts, account)

@@ -1,22 +1,47 @@
 """What sources hand to the engine. Every value in these has already been checked."""
 
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
-from ringwatch.feeds.holdings.batch import HoldingsBatch
-from ringwatch.feeds.returns.batch import ReturnBatch
+import numpy as np
+from numpy.typing import NDArray
 
-# Each feed keeps its own event time, and has the detector of the same name.
-Feed = Literal["returns", "holdings"]
-FEEDS: tuple[Feed, ...] = ("returns", "holdings")
+Partition = tuple[str, int]  # a topic and a number
+
+
+class Batch(ABC):
+    """One feed's items inside one bar, in arrival order."""
+
+    __slots__ = ()
+    feed: ClassVar[str]
+    bar: int
+    accounts: Sequence[str]  # batches that share this object skip its look-up
+    codes: NDArray[np.integer]  # each item's index into accounts
+    times: NDArray[np.int64]
+
+    @property
+    def size(self) -> int:
+        return len(self.times)
+
+    @abstractmethod
+    def keep(self, items: NDArray[np.bool_]) -> Self: ...
+
+    @classmethod
+    def join(cls, batches: Sequence[Self]) -> Sequence[Self]:
+        """The same items in fewer batches, given that they share a bar and `accounts`."""
+        return batches
 
 
 @dataclass(frozen=True, slots=True)
 class BarClosed:
-    """The feed has delivered what it has for this bar, and nothing from a later one."""
+    """The feed has delivered what it has for this bar, and nothing from a later one.
 
-    feed: Feed
+    Every other feed has passed that bar, is idle, or closes it in the very next step.
+    """
+
+    feed: str
     bar: int
 
 
@@ -24,7 +49,7 @@ class BarClosed:
 class Rejected:
     """A record that could not be used, in whole or in part."""
 
-    feed: Feed
+    feed: str
     topic: str
     partition: int
     offset: int
@@ -49,7 +74,7 @@ class PartitionOffset(NamedTuple):
 class Progress:
     """Follows the batches and rejects that it covers, so it is committed together with them."""
 
-    positions: Mapping[tuple[str, int], PartitionOffset]  # by topic and partition
+    offsets: Mapping[Partition, PartitionOffset]
 
 
-Step = ReturnBatch | HoldingsBatch | BarClosed | Rejected | Progress
+Step = Batch | BarClosed | Rejected | Progress

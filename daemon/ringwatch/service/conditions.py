@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ringwatch.bars import MILLISECOND, format_short, format_time
-from ringwatch.engine.watch import WatchStatus
-from ringwatch.feeds.steps import FEEDS, Feed
+from ringwatch.catalog import DETECTORS, FEEDS
 from ringwatch.service.status import DaemonStatus, Milestone
 from ringwatch.sources.source import SourceStatus
 
@@ -33,7 +32,7 @@ class Reading(NamedTuple):
 
 def take_readings(daemon: DaemonStatus, now: int) -> Iterator[Reading]:
     source = daemon.source.status() if daemon.source else SourceStatus()
-    statuses = {f: daemon.engine.status(f) for f in FEEDS if daemon.engine}
+    statuses = {feed: daemon.feed_status(feed) for feed in FEEDS}
     grace = daemon.settings.health.grace // MILLISECOND
     # Until the daemon has caught up, what it sees of the feeds may be long over.
     patience = 0 if daemon.idle else grace
@@ -43,16 +42,16 @@ def take_readings(daemon: DaemonStatus, now: int) -> Iterator[Reading]:
     yield Reading("broker_unreachable", "source", outage, daemon.source_known, grace)
     unused = all(status.newest is None for status in statuses.values())
     yield Reading("no_data", "source", _no_data(daemon, now) if unused else None, patience=patience)
-    for feed in FEEDS:
-        status = statuses.get(feed, WatchStatus(None, None, None, 0))
+    for feed, status in statuses.items():
         rejects = _only_rejects(daemon, feed, now) if status.newest is None else None
         yield Reading("no_data", feed, None if unused else rejects, patience=patience)
         yield Reading("feed_stalled", feed, _stall(daemon, feed, now), patience=patience)
         wait = _BACKLOG_GRACES * grace if in_backlog else patience
-        yield Reading("coverage_collapsed", feed, _collapse(status, feed), patience=wait)
-        failure = _failure(daemon, status, feed, now)
-        known = failure is not None or feed in daemon.has_run
-        yield Reading("detector_failing", feed, failure, known, patience=patience)
+        yield Reading("coverage_collapsed", feed, _collapse(daemon, feed), patience=wait)
+    for name in DETECTORS:
+        failure = _failure(daemon, name, now)
+        known = failure is not None or name in daemon.has_run
+        yield Reading("detector_failing", name, failure, known, patience=patience)
     for worker in daemon.sink_workers:
         name, since, problem = worker.sink.name, worker.trying_since, None
         if since is not None and now - since >= grace:
@@ -75,7 +74,7 @@ def _no_data(daemon: DaemonStatus, now: int) -> str | None:
     return f"No usable record has arrived on {topics} since the first start, at {_at(since)}."
 
 
-def _only_rejects(daemon: DaemonStatus, feed: Feed, now: int) -> str | None:
+def _only_rejects(daemon: DaemonStatus, feed: str, now: int) -> str | None:
     since = daemon.when(Milestone.FIRST_REJECT, feed) or now
     if now - since <= daemon.settings.health.first_data // MILLISECOND:
         return None
@@ -84,7 +83,7 @@ def _only_rejects(daemon: DaemonStatus, feed: Feed, now: int) -> str | None:
     )
 
 
-def _stall(daemon: DaemonStatus, feed: Feed, now: int) -> str | None:
+def _stall(daemon: DaemonStatus, feed: str, now: int) -> str | None:
     heard, newest = daemon.when(Milestone.HEARD, feed), daemon.when(Milestone.EVENT, feed)
     if heard is None or newest is None or now - heard <= daemon.stall_limit(feed):
         return None
@@ -93,19 +92,31 @@ def _stall(daemon: DaemonStatus, feed: Feed, now: int) -> str | None:
     )
 
 
-def _collapse(status: WatchStatus, feed: Feed) -> str | None:
-    if status.collapsed:
-        return f"Only {status.reporting:,} of the usual {status.usual:,} accounts report {feed}."
-    if status.last_run is not None and status.watched < 2 <= status.reporting:
-        return f"{status.reporting:,} accounts report {feed}, but their data cannot be compared."
+def _collapse(daemon: DaemonStatus, feed: str) -> str | None:
+    coverage = daemon.feed_status(feed).coverage
+    if coverage.collapsed:
+        return (
+            f"Only {coverage.reporting:,} of the usual {coverage.usual:,} accounts report {feed}."
+        )
+    readers = [
+        daemon.detector_status(name) for name in DETECTORS if DETECTORS[name].feeds == (feed,)
+    ]
+    blind = any(
+        each.last_run is not None and (each.watched < 2 or each.waiting) for each in readers
+    )
+    if blind and coverage.reporting >= 2:
+        return f"{coverage.reporting:,} accounts report {feed}, but their data cannot be compared."
     return None
 
 
-def _failure(daemon: DaemonStatus, status: WatchStatus, feed: Feed, now: int) -> str | None:
-    since = daemon.running_since.get(feed, now)
+def _failure(daemon: DaemonStatus, detector: str, now: int) -> str | None:
+    since, failure = (
+        daemon.running_since.get(detector, now),
+        daemon.detector_status(detector).failure,
+    )
     if now - since > daemon.settings.health.longest_run // MILLISECOND:
-        return f"The {feed} detector has been in one run since {_at(since)}."
-    return status.failure and f"The {feed} detector is failing: {status.failure}"
+        return f"The {detector} detector has been in one run since {_at(since)}."
+    return failure and f"The {detector} detector is failing: {failure}"
 
 
 def _at(time: int) -> str:

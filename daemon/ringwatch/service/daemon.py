@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import structlog
 
 from ringwatch import __version__
-from ringwatch.engine.assembly import open_pool
+from ringwatch.catalog import DETECTORS
+from ringwatch.compute import open_pool
 from ringwatch.engine.engine import Engine
 from ringwatch.errors import UserError
-from ringwatch.feeds.steps import FEEDS
 from ringwatch.reference import Reference
 from ringwatch.service.backups import back_up_if_due
 from ringwatch.service.health import HealthWatch
@@ -84,6 +84,7 @@ class Daemon:
                 keep(closing(HealthLog(database))), daemon, self._metrics, wall_clock()
             )
             ingest = IngestLoop(engine, source, daemon, self._metrics, stopping)
+            stack.callback(ingest.worker.close)
             outbox = keep(closing(Outbox(database)))
             sinks, resends = open_http_sinks(daemon, outbox, console)
             sinks += self._plan.open_sinks(outbox, console)
@@ -106,7 +107,7 @@ class Daemon:
                 except Exception as error:
                     health.report_halt(error, wall_clock())
                     raise
-            ingest.commit()
+            ingest.finish()
             health.save_milestones()
 
     def _jobs(self, database: Database, health: HealthWatch) -> Iterator[Job]:
@@ -142,7 +143,7 @@ class Daemon:
         self._daemon.nudge_sinks()
         if any(worker.sink.backlog().depth for worker in self._daemon.sink_workers):
             return False
-        for feed in FEEDS:
-            if failure := engine.status(feed).failure:
-                raise UserError(f"the {feed} detector is failing, and its run is owed: {failure}")
+        for name in DETECTORS:
+            if failure := engine.status(name).failure:
+                raise UserError(f"the {name} detector is failing, and its run is owed: {failure}")
         return True

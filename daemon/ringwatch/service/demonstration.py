@@ -7,11 +7,10 @@ from typing import Protocol
 
 import structlog
 
+from ringwatch.catalog import FEEDS
 from ringwatch.engine.engine import Engine
 from ringwatch.errors import UserError
-from ringwatch.feeds.holdings.batch import HoldingsBatch
-from ringwatch.feeds.returns.batch import ReturnBatch
-from ringwatch.feeds.steps import FEEDS
+from ringwatch.feeds.steps import Batch
 from ringwatch.reference import Instrument, Reference
 from ringwatch.service.daemon import Plan
 from ringwatch.service.supervisor import Supervisor
@@ -51,9 +50,9 @@ def demo_plan(
     market: DemoMarket, settings: Settings, audience: Audience, *, until_idle: bool
 ) -> Plan:
     def open_source(engine: Engine) -> Source:
-        stored = engine.positions.get(PARTITION)
-        has_data = any(engine.status(feed).newest is not None for feed in FEEDS)
-        if not stored and (has_data or engine.positions):
+        stored = engine.offsets.get(PARTITION)
+        has_data = any(engine.feed_status(feed).newest is not None for feed in FEEDS)
+        if not stored and (has_data or engine.offsets):
             raise UserError(
                 f"{settings.state} holds data that is not the demo's: give another --state"
             )
@@ -105,7 +104,7 @@ def publish(
             log.info("publishing the demo's market", brokers=settings.kafka.brokers)
             while not supervisor.stopping.is_set() and not (until_idle and source.status().idle):
                 for step in source.poll():
-                    if isinstance(step, ReturnBatch | HoldingsBatch):
+                    if isinstance(step, Batch):
                         publisher.send(step)
                 if not until_idle:
                     publisher.confirm()

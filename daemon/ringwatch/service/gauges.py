@@ -1,7 +1,7 @@
 """The metrics that are read off the running parts at each scrape."""
 
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import product
 from typing import Any
@@ -9,9 +9,8 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from ringwatch.engine.watch import WatchStatus
+from ringwatch.catalog import DETECTORS, FEEDS
 from ringwatch.feeds.snapshot import LeftOut
-from ringwatch.feeds.steps import FEEDS
 from ringwatch.service.conditions import take_readings
 from ringwatch.service.status import DaemonStatus, Milestone
 from ringwatch.sinks.sink import wall_clock
@@ -45,8 +44,11 @@ class StatusCollector(Collector):
         )
         yield _family(
             "records_total{feed,outcome}",
-            "Returns and portfolio updates read, and records rejected.",
-            {key: engine.tally[key] if engine else 0 for key in product(FEEDS, _OUTCOMES)},
+            "Returns, portfolio updates and trades read, and records rejected.",
+            {
+                key: engine.ingestion.tally[key] if engine else 0
+                for key in product(FEEDS, _OUTCOMES)
+            },
         )
         yield _family(
             "last_event_timestamp_seconds{feed}",
@@ -63,37 +65,45 @@ class StatusCollector(Collector):
             "How long a feed may bring no newer event time.",
             {feed: daemon.stall_limit(feed) / 1000 for feed in FEEDS},
         )
+        coverage = {feed: daemon.feed_status(feed).coverage for feed in FEEDS}
+        yield _family(
+            "accounts_reporting{feed}",
+            "Accounts with current data when the last bar closed.",
+            {feed: each.reporting for feed, each in coverage.items()},
+        )
+        yield _family(
+            "accounts_usual{feed}",
+            "The usual number of accounts reporting.",
+            {feed: each.usual for feed, each in coverage.items()},
+        )
 
     def _detectors(self, now: int) -> Iterator[Metric]:
-        engine, running = self._daemon.engine, self._daemon.running_since
-        status = {
-            f: engine.status(f) if engine else WatchStatus(None, None, None, 0) for f in FEEDS
-        }
-        for series, field, text in (
-            ("accounts_watched{detector}", "watched", "Accounts that the last run compared."),
-            (
-                "accounts_reporting{feed}",
-                "reporting",
-                "Accounts with current data at the last run.",
-            ),
-            ("accounts_usual{feed}", "usual", "The usual number of accounts reporting."),
-            ("groups{detector}", "groups", "Live groups, held-back ones included."),
-        ):
-            yield _family(series, text, {feed: getattr(status[feed], field) for feed in FEEDS})
+        running = self._daemon.running_since
+        status = {name: self._daemon.detector_status(name) for name in DETECTORS}
+        yield _family(
+            "accounts_watched{detector}",
+            "Accounts that the last run compared.",
+            {name: each.watched for name, each in status.items()},
+        )
+        yield _family(
+            "groups{detector}",
+            "Live groups, held-back ones included.",
+            {name: each.groups for name, each in status.items()},
+        )
         yield _family(
             "accounts_left_out{detector,reason}",
             "Accounts that the last run could not compare.",
-            {(f, why): status[f].left_out.get(why, 0) for f, why in product(FEEDS, LeftOut)},
+            {(f, why): status[f].left_out.get(why, 0) for f, why in product(DETECTORS, LeftOut)},
         )
         yield _family(
             "run_last_success_timestamp_seconds{detector}",
             "When a run last succeeded, by the wall clock.",
-            self._times(Milestone.RAN),
+            self._times(Milestone.RAN, DETECTORS),
         )
         yield _family(
             "run_in_progress_seconds{detector}",
             "How long the current run has taken so far.",
-            {feed: max(now - running.get(feed, now), 0) / 1000 for feed in FEEDS},
+            {name: max(now - running.get(name, now), 0) / 1000 for name in DETECTORS},
         )
 
     def _sinks(self, now: int) -> Iterator[Metric]:
@@ -139,8 +149,8 @@ class StatusCollector(Collector):
             yield _single("state_size_bytes", "The size of the database.", size)
             yield _single("state_free_bytes", "Room on its disk.", shutil.disk_usage(folder).free)
 
-    def _times(self, milestone: Milestone) -> dict[str, float]:
-        return {feed: (self._daemon.when(milestone, feed) or 0) / 1000 for feed in FEEDS}
+    def _times(self, milestone: Milestone, names: Iterable[str] = FEEDS) -> dict[str, float]:
+        return {name: (self._daemon.when(milestone, name) or 0) / 1000 for name in names}
 
 
 def _single(name: str, text: str, value: float) -> Metric:

@@ -1,18 +1,16 @@
-"""The loop that owns the engine: poll, apply, commit."""
+"""The loop that reads: poll, apply, and hand checkpoints to the run worker."""
 
 import time
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from threading import Event
 
 import structlog
 
-from ringwatch.engine.engine import Engine, Run
-from ringwatch.feeds.holdings.batch import HoldingsBatch
-from ringwatch.feeds.returns.batch import ReturnBatch
-from ringwatch.feeds.steps import FEEDS, BarClosed, Feed, Rejected, Step
-from ringwatch.service.backoff import Backoff
+from ringwatch.catalog import FEEDS
+from ringwatch.engine.engine import Engine
+from ringwatch.feeds.steps import Batch, Rejected, Step
 from ringwatch.service.metrics import Metrics
+from ringwatch.service.run_worker import RunWorker
 from ringwatch.service.status import DaemonStatus, Milestone
 from ringwatch.sinks.sink import wall_clock
 from ringwatch.sources.source import Source
@@ -32,100 +30,56 @@ class IngestLoop:
         metrics: Metrics,
         stopping: Event,
     ) -> None:
-        self._engine, self._source, self._stopping = engine, source, stopping
-        self._daemon, self._metrics = daemon, metrics
+        self._ingestion, self._source, self._daemon = engine.ingestion, source, daemon
+        self.worker = RunWorker(engine, daemon, metrics, stopping, source.committed)
         patience = 3 * daemon.settings.kafka.connect_timeout.total_seconds()
         self._connected_by = time.monotonic() + patience
-        self._commit_by: float | None = None
-        self._backoffs = {feed: Backoff(1, 300) for feed in FEEDS}
-        self._retry_at = dict.fromkeys(FEEDS, 0.0)  # a crash may have left a run unfinished
-        self._rejected, self._log_rejects_at = False, 0.0
+        self._commit_at = self._log_rejects_at = 0.0
+        self._uncommitted = True
         for feed in FEEDS:
             # Data from a replay, or from just before a crash, is news to the stall watch.
-            newest = engine.status(feed).newest
+            newest = engine.feed_status(feed).newest
             if newest is not None and newest != daemon.when(Milestone.BAR, feed):
                 self._note_time(feed, newest, newest)
 
     def turn(self) -> None:
-        """Take one poll. After `stopping` is set, the rest of it may be left for the next start."""
-        for feed, due in list(self._retry_at.items()):
-            if time.monotonic() >= due:
-                self._retry_at[feed] = time.monotonic() + 1  # it may have to wait for an open bar
-                self._run(feed, partial(self._engine.run_owed, feed))
-                if self._engine.status(feed).failure is None:
-                    self._retry_at.pop(feed, None)
-        steps = self._source.poll()
-        if steps:
-            self._daemon.idle = False
-            self._commit_by = self._commit_by or time.monotonic() + _COMMIT_SECONDS
-            if not self._apply(steps):
-                return
+        """Take one poll."""
+        # An empty checkpoint also makes the runs that a crash, a failure or an analyst calls for.
+        if not self.worker.busy and time.monotonic() >= self._commit_at:
+            self._checkpoint()
+        if steps := self._source.poll():
+            self._daemon.idle, self._uncommitted = False, True
+            self._apply(steps)
         status = self._source.status()
-        if not steps or status.idle or time.monotonic() >= (self._commit_by or 0):
-            self.commit()
-        self._daemon.idle = status.idle
+        if self._uncommitted and (status.idle or not steps) and not self.worker.busy:
+            self._checkpoint()
+        settled = self._daemon.idle or not (self._uncommitted or self.worker.busy)
+        self._daemon.idle = status.idle and settled
         if steps or status.idle or not status.reachable or time.monotonic() > self._connected_by:
             self._daemon.source_known = True
         if status.idle or (steps and not any(status.lag.values())):
             self._daemon.caught_up_at = wall_clock() + 1  # the store rounds its times
 
-    def commit(self) -> None:
-        if self._commit_by is None:
-            return
-        with self._metrics.commit_duration.time():
-            self._engine.commit()
-        self._commit_by = None
-        self._source.committed()
-        if self._rejected:
-            self._rejected = False
-            self._daemon.nudge_sinks()
+    def finish(self) -> None:
+        """Commit what has been applied. After `stopping` is set, no more runs begin."""
+        self._checkpoint()
+        self.worker.wait()
 
-    def _apply(self, steps: Sequence[Step]) -> bool:
-        """Tell whether every step was applied."""
+    def _checkpoint(self) -> None:
+        self.worker.submit(self._ingestion.checkpoint())
+        self._commit_at, self._uncommitted = time.monotonic() + _COMMIT_SECONDS, False
+
+    def _apply(self, steps: Sequence[Step]) -> None:
         for step in steps:
-            if isinstance(step, BarClosed):
-                self._run(step.feed, partial(self._engine.apply, step))
-                if self._stopping.is_set():
-                    # The close has committed. The source must not hear that the whole poll was.
-                    self._commit_by = None
-                    return False
-                continue
-            self._engine.apply(step)
-            if isinstance(step, ReturnBatch) and len(step.times):
-                self._note_time("returns", step.bar, int(step.times.max()))
-            elif isinstance(step, HoldingsBatch) and step.updates:
-                self._note_time("holdings", step.bar, max(update.time for update in step.updates))
+            if isinstance(step, Batch) and step.size:
+                self._note_time(step.feed, step.bar, int(step.times.max()))
             elif isinstance(step, Rejected):
                 self._note_reject(step)
-        return True
+        for checkpoint in self._ingestion.apply(steps):
+            self.worker.submit(checkpoint)
+            self._commit_at = time.monotonic() + _COMMIT_SECONDS
 
-    def _run(self, feed: Feed, perhaps_run: Callable[[], Run | None]) -> None:
-        daemon, began, failure = (
-            self._daemon,
-            time.monotonic(),
-            self._engine.status(feed).failure,
-        )
-        daemon.running_since[feed] = wall_clock()
-        run = perhaps_run()
-        del daemon.running_since[feed]
-        if run is None:
-            return
-        seconds = time.monotonic() - began
-        self._metrics.count_run(run, seconds)
-        if run.error:
-            self._retry_at[feed] = time.monotonic() + self._backoffs[feed].next()
-            if self._engine.status(feed).failure != failure:
-                log.error("run failed", detector=feed, exc_info=run.error)
-            return
-        self._backoffs[feed].reset()
-        daemon.has_run.add(feed)
-        daemon.milestones[Milestone.RAN, feed] = wall_clock()
-        report = log.info if failure else log.debug
-        report("run finished", detector=feed, seconds=round(seconds, 3), alerts=len(run.alerts))
-        if run.alerts:
-            daemon.nudge_sinks()
-
-    def _note_time(self, feed: Feed, bar: int, event_time: int) -> None:
+    def _note_time(self, feed: str, bar: int, event_time: int) -> None:
         """A feed that only repeats itself is stalled, so only a newer time counts."""
         milestones, now = self._daemon.milestones, wall_clock()
         for milestone, value in ((Milestone.EVENT, min(event_time, now)), (Milestone.BAR, bar)):
@@ -133,11 +87,10 @@ class IngestLoop:
                 milestones[milestone, feed], milestones[Milestone.HEARD, feed] = value, now
 
     def _note_reject(self, reject: Rejected) -> None:
-        self._rejected = True
         if time.monotonic() >= self._log_rejects_at:
             self._log_rejects_at = time.monotonic() + _REJECT_LOG_SECONDS
             where = {"topic": reject.topic, "partition": reject.partition, "offset": reject.offset}
-            total = sum(self._engine.tally[feed, "rejected"] for feed in FEEDS)
+            total = sum(self._ingestion.tally[feed, "rejected"] for feed in FEEDS) + 1
             log.warning("record rejected", **where, reason=reject.reason, since_start=total)
         if (Milestone.FIRST_REJECT, reject.feed) not in self._daemon.milestones:
             self._daemon.milestones[Milestone.FIRST_REJECT, reject.feed] = wall_clock()

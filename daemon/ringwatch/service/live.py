@@ -2,9 +2,9 @@
 
 import structlog
 
+from ringwatch.catalog import FEEDS
 from ringwatch.engine.engine import Engine
 from ringwatch.errors import UserError
-from ringwatch.feeds.steps import FEEDS
 from ringwatch.reference import Reference
 from ringwatch.service.daemon import Plan
 from ringwatch.settings.root import Settings
@@ -20,10 +20,11 @@ log = structlog.get_logger()
 
 def live_plan(settings: Settings, *, until_idle: bool) -> Plan:
     def open_source(engine: Engine) -> Source:
-        if demo.PARTITION in engine.positions:
+        if demo.PARTITION in engine.offsets:
             raise UserError(f"{settings.state} holds the demo's made-up data: give another --state")
-        closed = {feed: engine.status(feed).closed for feed in FEEDS}
-        return KafkaSource(settings, engine.positions, closed, engine.admit, until_idle=until_idle)
+        closed = {feed: engine.feed_status(feed).closed for feed in FEEDS}
+        refuse = engine.ingestion.refuse
+        return KafkaSource(settings, engine.offsets, closed, refuse, until_idle=until_idle)
 
     def reference() -> Reference:
         if not (settings.accounts or settings.instruments):

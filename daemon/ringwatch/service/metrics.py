@@ -13,8 +13,8 @@ from prometheus_client import (
 )
 
 from ringwatch import __version__
+from ringwatch.catalog import DETECTORS
 from ringwatch.engine.engine import Run
-from ringwatch.feeds.steps import FEEDS
 from ringwatch.service.conditions import CONDITIONS
 from ringwatch.service.gauges import StatusCollector
 from ringwatch.service.status import DaemonStatus
@@ -35,12 +35,12 @@ class Metrics:
         build = Info("ringwatch_build", "The versions that are running.", registry=registry)
         build.info({"version": __version__, "python": platform.python_version()})
         self._runs = self._counter(
-            "runs", "Detector runs that have ended.", detector=FEEDS, outcome=_OUTCOMES
+            "runs", "Detector runs that have ended.", detector=tuple(DETECTORS), outcome=_OUTCOMES
         )
         self._alerts = self._counter(
             "alerts",
             "Alerts on groups, sent or held back.",
-            detector=FEEDS,
+            detector=tuple(DETECTORS),
             type=tuple(Kind),
             severity=SEVERITIES,
             held=("false", "true"),
@@ -53,16 +53,16 @@ class Metrics:
         )
         self._run_duration = Histogram(
             "ringwatch_run_duration_seconds",
-            "Time from a bar's close until its alerts are committed.",
+            "Time from a run's start until its alerts are committed.",
             ["detector"],
             registry=registry,
             buckets=_RUN_BUCKETS,
         )
-        for feed in FEEDS:
-            self._run_duration.labels(feed)
+        for detector in DETECTORS:
+            self._run_duration.labels(detector)
         self.commit_duration = Histogram(
             "ringwatch_commit_duration_seconds",
-            "Time to commit records between runs.",
+            "Time to commit records.",
             registry=registry,
             buckets=_COMMIT_BUCKETS,
         )

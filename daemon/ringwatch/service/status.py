@@ -6,8 +6,8 @@ from datetime import timedelta
 from enum import StrEnum
 
 from ringwatch.bars import MILLISECOND
-from ringwatch.engine.engine import Engine
-from ringwatch.feeds.steps import Feed
+from ringwatch.engine.engine import Engine, FeedStatus
+from ringwatch.engine.runner import DetectorStatus
 from ringwatch.service.sink_worker import SinkWorker
 from ringwatch.settings.root import Settings
 from ringwatch.sources.source import Source
@@ -40,19 +40,24 @@ class DaemonStatus:
     caught_up_at: int = 0
     milestones: dict[Key, int] = field(default_factory=dict)
     troubles: dict[Key, Trouble] = field(default_factory=dict)
-    running_since: dict[Feed, int] = field(default_factory=dict)
-    has_run: set[Feed] = field(default_factory=set)  # without failing, in this process
+    running_since: dict[str, int] = field(default_factory=dict)
+    has_run: set[str] = field(default_factory=set)  # without failing, in this process
     backup_problem: str | None = None
     halt: str | None = None  # why the daemon is about to exit
 
     def when(self, milestone: Milestone, about: str = "") -> int | None:
         return self.milestones.get((milestone, about))
 
-    def stall_limit(self, feed: Feed) -> int:
+    def feed_status(self, feed: str) -> FeedStatus:
+        return self.engine.feed_status(feed) if self.engine else FeedStatus()
+
+    def detector_status(self, detector: str) -> DetectorStatus:
+        return self.engine.status(detector) if self.engine else DetectorStatus()
+
+    def stall_limit(self, feed: str) -> int:
         health = self.settings.health
-        if feed == "holdings":
-            return health.holdings_stall // MILLISECOND
-        return (health.returns_stall or max(_LONG_WEEKEND, 2 * self.settings.bar)) // MILLISECOND
+        limit = getattr(health, f"{feed}_stall", None) or max(_LONG_WEEKEND, 2 * self.settings.bar)
+        return int(limit // MILLISECOND)
 
     def nudge_sinks(self) -> None:
         for worker in self.sink_workers:

@@ -1,4 +1,4 @@
-"""Settings that both detectors have."""
+"""Settings that every detector has."""
 
 from pydantic import Field, field_validator
 
@@ -21,8 +21,6 @@ class DetectorSettings(Section):
     """A dissolved group that returns within this many days of event time keeps its id."""
     critical_margin: float = Field(10, gt=0)
     """Powers of ten by which a p-value must beat the budget to be critical by itself."""
-    coverage_floor: float = Field(0.5, ge=0, lt=1)
-    """Coverage has collapsed when less than this share of the usual accounts is reporting."""
 
     @field_validator("schedule")
     @classmethod

@@ -3,10 +3,11 @@
 import re
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
+from ringwatch.catalog import FEEDS
 from ringwatch.limits import MAX_MESSAGE_BYTES
 from ringwatch.settings.section import Duration, Section
 
@@ -29,6 +30,8 @@ class KafkaSettings(Section):
     """The topic of returns."""
     holdings_topic: Topic = "ringwatch.holdings"
     """The topic of holdings."""
+    trades_topic: Topic = "ringwatch.trades"
+    """The topic of trades."""
     alerts_topic: Topic = "ringwatch.alerts"
     """The topic to which alerts go."""
     rejects_topic: Topic = "ringwatch.rejects"
@@ -45,6 +48,8 @@ class KafkaSettings(Section):
     """The same wait, for a bar of returns that is still far from complete."""
     quiet_holdings: Duration = timedelta(seconds=20)
     """The same for holdings. It is shorter, because a day with few updates is normal."""
+    quiet_trades: Duration = timedelta(minutes=2)
+    """The same for trades."""
     complete_share: float = Field(0.9, ge=0, le=1)
     """A bar is far from complete while it has less than this share of the last bar's values."""
     accept_gaps: bool = False
@@ -80,8 +85,8 @@ class KafkaSettings(Section):
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
-        if len({*self.topics.values(), self.alerts_topic, self.rejects_topic}) < 4:
-            raise ValueError("the four topics must have different names")
+        if len({*self.topics.values(), self.alerts_topic, self.rejects_topic}) < len(FEEDS) + 2:
+            raise ValueError("the topics must have different names")
         if not self.tls and (self.ca_file or self.cert_file):
             raise ValueError("ca_file and cert_file need tls = true")
         if self.key_file and not self.cert_file:
@@ -94,5 +99,5 @@ class KafkaSettings(Section):
         return self
 
     @property
-    def topics(self) -> dict[Any, str]:
-        return {"returns": self.returns_topic, "holdings": self.holdings_topic}
+    def topics(self) -> dict[str, str]:
+        return {feed: getattr(self, f"{feed}_topic") for feed in FEEDS}

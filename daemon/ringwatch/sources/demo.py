@@ -4,8 +4,7 @@ import time
 from collections.abc import Callable
 
 from ringwatch.bars import Bars, to_datetime
-from ringwatch.feeds.returns.batch import ReturnBatch
-from ringwatch.feeds.steps import BarClosed, Feed, PartitionOffset, Progress, Step
+from ringwatch.feeds.steps import BarClosed, PartitionOffset, Progress, Step
 from ringwatch.sources.demo_market import CALM_BARS, STORY_BARS, DemoMarket
 from ringwatch.sources.source import SourceStatus
 
@@ -43,18 +42,17 @@ class DemoSource:
             self._not_before = time.monotonic() + _READING_PACE
         # The calm bars come as one load of history, with one run at its end.
         steps: list[Step] = []
-        closes: dict[Feed, BarClosed] = {}
+        closes: dict[str, BarClosed] = {}
         for _ in range(max(CALM_BARS - self._number, 1)):
             bar = self._bar
             for batch in self._market.batches(self._number, bar):
-                feed: Feed = "returns" if isinstance(batch, ReturnBatch) else "holdings"
                 steps.append(batch)
-                closes[feed] = BarClosed(feed, bar)
+                closes[batch.feed] = BarClosed(batch.feed, bar)
             self._number, self._bar = self._number + 1, bar + self._bars.length
         progress = Progress({PARTITION: PartitionOffset(self._number, "", bar, bar)})
         return [*steps, progress, *closes.values()]
 
-    def committed(self) -> None:
+    def committed(self, offsets: object) -> None:
         pass
 
     def status(self) -> SourceStatus:

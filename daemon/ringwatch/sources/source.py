@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from ringwatch.feeds.steps import Feed, Step
+from ringwatch.feeds.steps import Partition, PartitionOffset, Step
 
 
 @dataclass(frozen=True)
@@ -12,7 +12,7 @@ class SourceStatus:
     reachable: bool = True
     problem: str = ""  # why it is not
     idle: bool = False  # read to a freshly confirmed end, with every bar closed
-    lag: Mapping[Feed, int] = field(default_factory=dict)  # records not yet applied
+    lag: Mapping[str, int] = field(default_factory=dict)  # records not yet applied
 
 
 class Source(Protocol):
@@ -24,8 +24,8 @@ class Source(Protocol):
         data.
         """
 
-    def committed(self) -> None:
-        """Everything polled so far is in the state folder."""
+    def committed(self, offsets: Mapping[Partition, PartitionOffset]) -> None:
+        """The state folder holds everything before these offsets. Any thread may call it."""
 
     def status(self) -> SourceStatus:
         """Safe to call from any thread."""

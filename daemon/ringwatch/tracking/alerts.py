@@ -1,19 +1,22 @@
 """An alert: a CloudEvent with its wording, severity and frozen evidence."""
 
-from collections.abc import Callable, Sequence, Set
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
 
 from ringwatch import __version__
 from ringwatch.bars import format_short, format_time
-from ringwatch.detectors.detection import Evidence, Finding, Members
-from ringwatch.feeds.steps import Feed
-from ringwatch.tracking.groups import Change, Kind, content_id
-from ringwatch.tracking.matching import GroupIndex
+from ringwatch.detectors.analysis import Analysis, Evidence, Members
+from ringwatch.tracking.cases import Cases
+from ringwatch.tracking.groups import Change, Group, Kind, content_id
+from ringwatch.tracking.holdback import Verdict
+from ringwatch.tracking.priority import rank
+from ringwatch.tracking.relations import Relations
 
 MAX_ALERT_BYTES = 60 * 1024  # leaves room under 64 KiB for a sink's own envelope
+_MOST_NAMED = 30  # instruments and affiliations
 SEVERITIES = ("info", "warning", "critical")
 
 
@@ -24,7 +27,7 @@ class Alert:
     time: int
     subject: str  # the group's id, or what a health alert is about
     data: dict[str, Any]  # has at least `severity` and `summary`
-    detector: Feed | None = None  # None for a health alert
+    detector: str | None = None  # None for a health alert
     members: Members = ()  # all of them, even when `data` lists only some
     parents: tuple[str, ...] = ()
     held: bool = False
@@ -48,42 +51,50 @@ class Alert:
 class AlertWriter:
     """Writes the alerts of one run."""
 
-    detector: Feed
+    detector: str
     time: int
-    describe: Callable[[Finding], Evidence]
-    second_opinion: GroupIndex  # the other detector's live groups
+    analysis: Analysis
+    relations: Relations
+    cases: Cases
     critical_margin: float
     settings_hash: str
-    issued: Set[str]  # by earlier runs at the same time
+    issued: list[str]  # ids given out at this time, to which each new one is added
 
-    def write(self, change: Change, suppressed: str | None) -> Alert:
-        group, finding = change.group, change.finding
-        observation, details = self.describe(finding) if finding else ("", {})
-        agreeing = [
-            other.id
-            for other, shared in self.second_opinion.overlapping(group.members)
-            if 2 * shared >= min(len(other.members), len(group.members))
-        ]
+    def write(self, verdict: Verdict) -> tuple[Group, Alert]:
+        """The alert, and its group with a case."""
+        group = self.cases.assign(verdict.change)
+        change = replace(verdict.change, group=group)
+        evidence = Evidence("", {})
+        if change.finding:
+            newcomers = () if change.kind is Kind.FORMED else change.joined
+            evidence = self.analysis.describe(change.finding, newcomers)
+        agreeing = self.cases.corroborating(group)
+        parties = len(self.relations.parties(group.members, group.pattern))
+        ranking = rank(verdict, parties, bool(agreeing), self.critical_margin)
         data = {
             "group": group.id,
-            "case": "c" + group.id[1:],
+            "case": group.case,
             "detector": self.detector,
-            "pattern": "together",
-            "priority": round(min(-group.log10_p, 100)),
+            "pattern": group.pattern.value,
             "members": list(group.members),
             "member_count": len(group.members),
+            "sides": group.sides,
             "joined": list(change.joined),
             "left": list(change.left),
             "parents": list(change.parents),
-            "severity": self._severity(change, bool(agreeing)),
-            "suppressed": suppressed,
-            "summary": _summary(change, observation),
+            "affiliations": self.relations.affiliations(group.members)[:_MOST_NAMED],
+            "instruments": list(evidence.instruments[:_MOST_NAMED]),
+            "severity": ranking.severity,
+            "priority": ranking.priority,
+            "priority_reason": ranking.reason,
+            "suppressed": verdict.suppressed,
+            "summary": _summary(change, evidence.observation),
             "evidence": {
-                "p_value": float(f"{10.0 ** min(group.log10_p, 0):.3g}"),
-                "log10_p": round(float(group.log10_p), 2),
+                **p_values(group.log10_p),
                 "first_seen": format_time(group.formed_at),
                 "last_seen": format_time(group.seen_at),
-                **details,
+                **_with_dates(evidence.details, group),
+                **({"existing_because": why} if (why := verdict.existing_because) else {}),
                 "corroborated_by": agreeing,
                 "version": __version__,
                 "settings_hash": self.settings_hash,
@@ -93,7 +104,8 @@ class AlertWriter:
         key = content_id(32, self.detector, kind, self.time, group.members)
         while key in self.issued:  # late records undid a change and made it again
             key = content_id(32, key)
-        return Alert(
+        self.issued.append(key)
+        return group, Alert(
             id=key,
             type=kind,
             time=self.time,
@@ -102,15 +114,22 @@ class AlertWriter:
             detector=self.detector,
             members=group.members,
             parents=change.parents,
-            held=change.kind is Kind.EXISTING or suppressed is not None,
+            held=verdict.held,
         )
 
-    def _severity(self, change: Change, corroborated: bool) -> str:
-        if change.finding is None or change.explained or (change.left and not change.joined):
-            return "info"
-        # A ring is caught just as it passes the test, so a narrow margin must still be a warning.
-        strong = corroborated or change.finding.margin >= self.critical_margin
-        return "critical" if strong else "warning"
+
+def p_values(log10_p: float) -> dict[str, float]:
+    p_value = float(f"{10.0 ** min(log10_p, 0):.3g}")
+    return {"p_value": p_value, "log10_p": round(float(log10_p), 2)}
+
+
+def _with_dates(details: dict[str, Any], group: Group) -> dict[str, Any]:
+    """The evidence, with the time at which each member joined."""
+    if "members" not in details:
+        return details
+    since = {member: format_time(time) for member, time in group.joined_at.items()}
+    members = [each | {"since": since.get(each["account"])} for each in details["members"]]
+    return details | {"members": members}
 
 
 def _summary(change: Change, observation: str) -> str:
@@ -120,15 +139,13 @@ def _summary(change: Change, observation: str) -> str:
         return f"These {size} accounts have not been seen as a group since {last_seen}."
     moves = [(change.joined, "joined"), (change.left, "left")]
     moved = " and ".join(f"{_accounts(who)} {verb}" for who, verb in moves if who)
+    again = f"Once again, after {moved}, these" if moved else "Once again, these"
     opening = {
         Kind.GREW: f"After {moved}, these",
         Kind.SHRANK: f"After {moved}, these",
         Kind.MERGED: f"After {len(change.parents)} groups merged, these",
         Kind.SPLIT: "After their group split, these",
-    }.get(change.kind, "Once again, these" if change.comeback else "These")
-    seen = len(set(change.finding.members).intersection(change.group.members))
-    if seen < size:
-        opening = opening.replace("These", "these").replace("these", f"{seen} of these")
+    }.get(change.kind, again if change.comeback else "These")
     return f"{opening} {size} accounts {observation}."
 
 
@@ -146,6 +163,9 @@ def _within_size(data: dict[str, Any]) -> dict[str, Any]:
             value = evidence[key]
             evidence[key] = value[: len(value) // 2] if isinstance(value, list) else None
             shortened.add(f"evidence.{key}")
+        elif _size(data["sides"]) > _size(data["members"]):
+            data["sides"] = dict(list(data["sides"].items())[: len(data["sides"]) // 2])
+            shortened.add("sides")
         else:
             key = max(("members", "joined", "left", "parents"), key=lambda key: _size(data[key]))
             data[key] = data[key][: len(data[key]) * 3 // 4]

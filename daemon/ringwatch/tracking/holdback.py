@@ -1,54 +1,153 @@
-"""Why a change is stored for review but not sent."""
+"""Which changes are sent, and which are only stored for review.
 
-from collections.abc import Iterable, Sequence
+A group remembers which of its members have been announced. So when a reason for holding the others
+back ends, they are announced then.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
-from ringwatch.reference import Account, Reference
-from ringwatch.tracking.coverage import Arrivals
-from ringwatch.tracking.groups import Change, Kind
+from ringwatch.detectors.analysis import Analysis, Finding, Members
+from ringwatch.tracking.groups import Change, Group, Hold, Kind, without
+from ringwatch.tracking.loading import Loading
+from ringwatch.tracking.relations import Relations
 
 
-class KnownSet(NamedTuple):
-    """Accounts that an analyst has marked as known to be related."""
+@dataclass(frozen=True)
+class Verdict:
+    change: Change
+    suppressed: str | None = None
+    existing_because: str | None = None
+    is_lead: bool = False  # it tells of a tie that is new and unexplained
+    margin: float = 0  # of that tie, in powers of ten beyond the budget
 
-    accounts: frozenset[str]
-    reason: str
+    @property
+    def held(self) -> bool:
+        return self.change.kind is Kind.EXISTING or self.suppressed is not None
 
 
 @dataclass(frozen=True)
 class Holdback:
-    reference: Reference
-    known_sets: Sequence[KnownSet]
-    arrivals: Arrivals
-    rebaseline: bool
+    time: int
+    analysis: Analysis
+    relations: Relations
+    loading: Loading
+    # After a change of settings: whether the earlier ones pass a group's unannounced members too.
+    passed_before: Callable[[Group], bool]
 
-    def judge(self, change: Change) -> tuple[Change, str | None]:
-        """The change, as `existing` if it is not new, and any reason to suppress it."""
-        members, reason = change.group.members, None
-        added = members if change.kind is Kind.FORMED else change.joined
-        if self.rebaseline:
-            reason = "the detector's settings changed"
-        elif not change.comeback and self.arrivals.explain(members, added):
-            reason = "its accounts are still being loaded"
-        elif change.joined and change.finding and change.finding.from_start:
-            reason = "those who joined have been with it from the start"
-        if reason and change.kind is Kind.FORMED:
-            change = replace(change, kind=Kind.EXISTING)
-        if change.kind is Kind.EXISTING and not self.rebaseline:
-            reason = None
-        if change.left and self._relation(members):
-            change = replace(change, explained=True)
-        # Those who left count, so an outsider's leaving is sent, as its joining was.
-        return change, self._relation({*members, *change.left}) or reason
+    def judge(self, changes: Sequence[Change], groups: Mapping[str, Group]) -> Iterator[Verdict]:
+        """A verdict on each change, and one for each group whose hold has ended."""
+        changed = {change.group.id for change in changes}
+        waiting = [g for key, g in sorted(groups.items()) if key not in changed and self._due(g)]
+        findings = self.analysis.score([group.accounts for group in waiting]) if waiting else ()
+        releases = list(map(_release, waiting, findings))
+        margins = self._margins_across_parties([*changes, *releases])
+        for change in changes:
+            yield self._judge(change, margins.get(change.group.id))
+        for change in releases:
+            if not (verdict := self._weigh(change, margins.get(change.group.id))).held:
+                yield verdict
 
-    def _relation(self, accounts: Iterable[str]) -> str | None:
-        facts = [self.reference.accounts.get(account, Account()) for account in accounts]
-        if facts[0].affiliation and len({fact.affiliation for fact in facts}) == 1:
-            return f"all members share the affiliation {facts[0].affiliation[:200]}"
-        if all(fact.passive for fact in facts):
-            return "all members are index trackers"
-        for known in self.known_sets:
-            if known.accounts.issuperset(accounts):
-                return f"the members are known to be related: {known.reason[:200]}"
-        return None
+    def _due(self, group: Group) -> bool:
+        seen = group.hold and group.ended_at is None and group.seen_at == self.time
+        return bool(seen) and related(group, self.relations) is None
+
+    def _margins_across_parties(self, changes: Sequence[Change]) -> dict[str, float]:
+        """For groups with trackers or related members, the margin of the ties that remain."""
+        groups = [
+            group
+            for group in (change.group for change in changes if change.finding)
+            if 1 < len(self.relations.parties(group.members, group.pattern)) < len(group.members)
+        ]
+        if not groups:
+            return {}
+        supports = self.analysis.support([group.accounts for group in groups])
+        sets = [
+            group.part(self.relations.one_for_each_party(group.members, group.pattern, fits))
+            for group, fits in zip(groups, (each.members for each in supports), strict=True)
+        ]
+        findings = self.analysis.score(sets)
+        return {group.id: found.margin for group, found in zip(groups, findings, strict=True)}
+
+    def _judge(self, change: Change, across: float | None) -> Verdict:
+        group = change.group
+        added = group.members if change.kind is Kind.FORMED else change.joined
+        if not added:
+            return self._loss(change)
+        old = None if change.comeback else self.loading.explain(group.members, added)
+        if not old and change.from_start:
+            old = "they have been together since the data began"
+        verdict = self._weigh(change, across)
+        if old is None:
+            return self._loss(change, verdict) if verdict.held and change.left else verdict
+        change = _announce(change, (*group.announced, *added), group.hold)
+        if change.kind is Kind.FORMED:
+            return replace(
+                verdict, change=replace(change, kind=Kind.EXISTING), existing_because=old
+            )
+        return Verdict(change, verdict.suppressed or old)
+
+    def _weigh(self, change: Change, across: float | None) -> Verdict:
+        """Is there anything unexplained in the members who have not been announced?"""
+        group, finding = change.group, change.finding
+        assert finding, "only a dissolved group has none"
+        if reason := related(group, self.relations):
+            return Verdict(_announce(change, group.announced, Hold.RELATION), reason)
+        if reason := finding.explained_by:
+            return Verdict(_announce(change, group.announced, Hold.EVIDENCE), reason)
+        if across is not None and across < 0:
+            reason = "its ties across affiliations, without index trackers, may be chance"
+            return Verdict(_announce(change, group.announced, Hold.EVIDENCE), reason)
+        if not self.passed_before(group):
+            reason = "only the detector's new settings find it"
+            change = _announce(change, group.announced, Hold.SETTINGS)
+            if change.kind is Kind.FORMED:
+                return Verdict(replace(change, kind=Kind.EXISTING), reason, reason)
+            return Verdict(change, reason)
+        margin = finding.margin if across is None else across
+        if group.announced and change.margins:
+            # An old group's strength is known. What is new is the newcomers' tie to it.
+            parties = _new_parties(group, self.relations)
+            margin = min(margin, sum(max(change.margins.get(m, 0) for m in p) for p in parties))
+        return Verdict(_announce(change, group.members, None), is_lead=True, margin=max(margin, 0))
+
+    def _loss(self, change: Change, gain: Verdict | None = None) -> Verdict:
+        """Leaving is told if the joining was, and if more than a known relation ends."""
+        group = change.group
+        before = (*without(group.members, change.joined), *change.left)
+        reason = self.relations.explain(before, group.pattern)
+        if not reason and not set(group.announced).intersection(change.left or group.members):
+            reason = "these accounts were never announced as members"
+        if gain:
+            return gain if reason else Verdict(gain.change)
+        return Verdict(_announce(change, group.announced, group.hold or Hold.EVIDENCE), reason)
+
+
+def related(group: Group, relations: Relations) -> str | None:
+    """Why the group's unannounced members are no news, going by known relations alone."""
+    if reason := relations.explain(group.members, group.pattern):
+        return reason
+    # Two announced members are needed to stand for a group that analysts have heard of.
+    if len(set(group.announced) & set(group.members)) > 1 and not _new_parties(group, relations):
+        return "those who joined are index trackers, or related to earlier members"
+    return None
+
+
+def _new_parties(group: Group, relations: Relations) -> list[list[str]]:
+    announced = set(group.announced)
+    parties = relations.parties(group.members, group.pattern).values()
+    return [party for party in parties if announced.isdisjoint(party)]
+
+
+def _release(group: Group, finding: Finding) -> Change:
+    group = replace(group, log10_p=finding.log10_p)
+    if len(group.announced) < 2:
+        return Change(Kind.FORMED, group, finding)
+    return Change(Kind.GREW, group, finding, without(group.members, group.announced))
+
+
+def _announce(change: Change, accounts: Members, hold: Hold | None) -> Change:
+    members = change.group.members
+    announced = tuple(sorted(set(accounts).intersection(members)))
+    hold = None if announced == members else hold
+    return replace(change, group=replace(change.group, announced=announced, hold=hold))

@@ -1,193 +1,238 @@
-"""One run's findings, turned into changes to the groups. Quick to add, slow to take away."""
+"""Decides who joins, leaves, merges and splits. Quick to add, and slow to take away."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 from ringwatch.bars import DAY
-from ringwatch.detectors.detection import Finding, Members
-from ringwatch.settings.detector import DetectorSettings
-from ringwatch.tracking.attendance import Attendance
-from ringwatch.tracking.groups import Change, Group, Kind, content_id
-from ringwatch.tracking.matching import GroupIndex, match
-
-# Members may report on different days. A round waits this long for the last of them.
-_LONGEST_ROUND = 30 * DAY
-
-
-@dataclass(frozen=True)
-class Sighting:
-    detector: str
-    findings: Sequence[Finding]
-    attendance: Attendance
-    advanced: bool = True  # event time has moved since the last run
-    blind: bool = False  # coverage has collapsed, so a miss proves nothing
-    rebaseline: bool = False  # take the findings as they are, with no patience
+from ringwatch.detectors.analysis import AccountSet, Finding, Support
+from ringwatch.tracking.groups import (
+    Change,
+    Group,
+    GroupIndex,
+    Kind,
+    content_id,
+    live_groups,
+    without,
+)
+from ringwatch.tracking.patience import Patience, Review
+from ringwatch.tracking.proposals import Matcher
 
 
-def track(
-    groups: Mapping[str, Group], sighting: Sighting, settings: DetectorSettings
-) -> tuple[dict[str, Group], list[Change]]:
-    """Return all groups, those lately ended included, and what changed. The input is untouched."""
-    return _Tracker(groups, sighting, settings).run()
+@dataclass
+class _Outlook:
+    """What one run holds for one live group."""
+
+    review: Review
+    support: Support
+    joining: dict[str, float] = field(default_factory=dict)  # with their margins
+    sides: dict[str, str] = field(default_factory=dict)
+    from_start: bool = False
+
+    @property
+    def group(self) -> Group:
+        return self.review.group
 
 
-def live_groups(groups: Mapping[str, Group]) -> list[Group]:
-    return [group for _, group in sorted(groups.items()) if group.ended_at is None]
+class Tracker:
+    """Makes one run's changes. The groups that it is given are left untouched."""
 
-
-class _Tracker:
     def __init__(
-        self, groups: Mapping[str, Group], sighting: Sighting, settings: DetectorSettings
+        self, detector: str, groups: Mapping[str, Group], matcher: Matcher, patience: Patience
     ) -> None:
-        if sighting.rebaseline:
-            at_once = {"join_after": 1, "leave_after": 1, "dissolve_after": 1}
-            settings = settings.model_copy(update=at_once)
-        self.sighting, self.settings = sighting, settings
-        self.attendance, self.time = sighting.attendance, sighting.attendance.snapshot.time
-        horizon = self.time - settings.comeback_days * DAY
-        self.groups = {
+        self._detector, self._matcher, self._patience = detector, matcher, patience
+        self._analysis, self._time = matcher.analysis, patience.time
+        horizon = self._time - patience.settings.comeback_days * DAY
+        self._groups = {
             key: group
             for key, group in groups.items()
             if group.ended_at is None or group.ended_at >= horizon
         }
-        self.ended = GroupIndex(g for g in self.groups.values() if g.ended_at is not None)
-        self.changes: list[Change] = []
+        self._ended = GroupIndex(g for g in self._groups.values() if g.ended_at is not None)
+        self._changes: list[Change] = []
 
-    def run(self) -> tuple[dict[str, Group], list[Change]]:
-        live = live_groups(self.groups)
-        findings = sorted(self.sighting.findings, key=lambda finding: finding.members)
-        self.matches = match(live, findings)
-        continued: defaultdict[Finding, list[Group]] = defaultdict(list)
-        for group in live:
-            if group.id in self.matches.main:
-                continued[self.matches.main[group.id]].append(group)
+    def run(self, advanced: bool) -> tuple[dict[str, Group], list[Change]]:
+        """All groups, those lately ended too, and what changed. `advanced` means a newer bar."""
+        live = live_groups(self._groups)
+        scores = self._analysis.support([group.accounts for group in live]) if live else ()
+        supports = dict(zip((group.id for group in live), scores, strict=True))
+        self._live = GroupIndex(live)
+        self._news = self._matcher.sort_out(self._live, supports)
+        outlooks = {g.id: self._outlook(g, supports[g.id], advanced) for g in live}
+        for merging in self._mergers(outlooks):
+            if merging[0].review.dissolves:
+                self._record(Change(Kind.DISSOLVED, replace(merging[0].group, ended_at=self._time)))
             else:
-                self._miss(group)
-        for finding, groups in continued.items():
-            self._continue(groups, finding)
-        for finding in self.matches.new:
-            group, comeback = self._start(finding)
-            kind = Kind.EXISTING if finding.from_start and not comeback else Kind.FORMED
-            self._record(Change(kind, group, finding, comeback=comeback))
-        return self.groups, self.changes
+                self._update(*merging)
+        for finding in sorted(self._news.groups, key=lambda finding: finding.accounts.members):
+            self._record(self._start(finding))
+        # Endings come first, so that whoever follows the alerts never sees too many groups.
+        self._changes.sort(key=lambda change: change.kind is not Kind.DISSOLVED)
+        return self._groups, self._scored()
 
-    def _miss(self, group: Group) -> None:
-        remaining = [m for m in group.members if not self.attendance.gone(m)]
-        observed = [m for m in remaining if not self.attendance.silent(m)]
-        group = replace(group, runs_along={})
-        self.groups[group.id] = group
-        # The few members that still report may be too few to show the group.
-        unobserved = len(observed) < 2 or 2 * len(observed) <= len(remaining)
-        if self.sighting.blind or (len(remaining) >= 2 and unobserved):
-            return
-        group, ended = self._doubt(group, observed)
-        group = replace(group, rounds_missing=group.rounds_missing + ended)
-        self.groups[group.id] = group
-        if len(remaining) < 2 or group.rounds_missing >= self.settings.dissolve_after:
-            self._record(Change(Kind.DISSOLVED, replace(group, ended_at=self.time)))
+    def _outlook(self, group: Group, support: Support, advanced: bool) -> _Outlook:
+        review = self._patience.review(group, support)
+        margins = {account: margin for account, margin in support.candidates.items() if margin >= 0}
+        sides, from_start = {**group.sides, **support.sides}, support.from_start or not margins
+        for finding, margin in self._news.extensions.get(group.id, ()):
+            if added := without(finding.accounts.members, (*group.members, *margins)):
+                margins |= dict.fromkeys(added, margin / len(added))
+                sides = _aligned(finding.accounts, sides) | sides
+                from_start = from_start and finding.from_start
+        counted = group.runs_along
+        along = {
+            account: counted.get(account, 0) + (advanced or account not in counted)
+            for account in without(margins, group.members)
+        }
+        if max(along.values(), default=0) < self._patience.settings.join_after:
+            review = review._replace(group=replace(review.group, runs_along=along))
+            return _Outlook(review, support, {}, sides)
+        # A group that others are joining is there, whatever its own members' scores say.
+        group = replace(review.group, runs_along={}, seen_at=self._time, rounds_missing=0)
+        review = review._replace(group=group, seen=True, dissolves=False)
+        return _Outlook(review, support, {a: margins[a] for a in along}, sides, from_start)
 
-    def _continue(self, groups: list[Group], finding: Finding) -> None:
-        """If the finding joins several groups, the one with most members in it keeps its id."""
-        lacking = {group.id: len(_without(group.members, finding.members)) for group in groups}
-        groups.sort(key=lambda group: (lacking[group.id] - len(group.members), group.formed_at))
-        first, *others = groups
-        for other in [group for group in others if 2 * lacking[group.id] >= len(group.members)]:
-            others.remove(other)  # it has lost members to the first, which is no merger
-            self._miss(other)
-        along = {}
-        if finding.margin >= 0:
-            counted = first.runs_along
-            along = {
-                account: counted.get(account, 0)
-                + (self.sighting.advanced or account not in counted)
-                for account in _without(finding.members, first.members)
-            }
-        if max(along.values(), default=0) < self.settings.join_after:
-            self._update(replace(first, runs_along=along), finding, (), [])
-            for other in others:
-                self._update(replace(other, runs_along={}), finding, (), [])
-            return
-        for other in others:
-            self.groups[other.id] = replace(other, ended_at=self.time)
-        self._update(replace(first, runs_along={}), finding, tuple(along), others)
+    def _mergers(self, outlooks: Mapping[str, _Outlook]) -> list[list[_Outlook]]:
+        """Every live group, in lists of those that become one. The largest of each comes first."""
+        merging = {key: [outlook] for key, outlook in outlooks.items()}
+        for key, outlook in outlooks.items():
+            if not outlook.review.seen:
+                continue
+            staying = without(outlook.group.members, outlook.review.apart)
+            grown = outlook.group.part((*staying, *outlook.joining))
+            for other, shared in self._matcher.overlapping(self._live, grown):
+                comes = shared == len(other.members) or outlook.joining.keys() & other.members
+                if comes and 2 * shared > len(other.members):
+                    one, another = merging[key], merging[other.id]
+                    if one is not another:
+                        one += another
+                        merging |= {each.group.id: one for each in another}
+        distinct = {id(each): each for each in merging.values()}.values()
+        return [sorted(each, key=_seniority) for each in distinct]
 
-    def _update(self, group: Group, finding: Finding, joined: Members, merged: list[Group]) -> None:
-        sources = [group, *merged]
-        before = sorted({member for source in sources for member in source.members})
-        group = replace(group, seen_at=self.time, log10_p=finding.log10_p, rounds_missing=0)
-        group, leaving = self._review(group, finding)
-        strangers = _without(before, (*group.members, *finding.members))
-        leaving.update(member for member in strangers if not self.attendance.silent(member))
-        parts = [
-            fragment
-            for source in sources
-            for fragment in self.matches.fragments.get(source.id, ())
-            if leaving.intersection(fragment.members)
-        ]
-        leaving.update(*(part.members for part in parts))
-        members = tuple(sorted(set(before).union(joined) - leaving))
-        joined, left = _without(members, group.members), _without(before, members)
-        apart = {m: rounds for m, rounds in group.rounds_apart.items() if m not in leaving}
-        group = replace(group, members=members, rounds_apart=apart)
-        self.groups[group.id] = group
-        parents = tuple(source.id for source in sources) if merged or parts else ()
-        if joined or left or merged:
-            resized = Kind.GREW if joined else Kind.SHRANK
-            kind = Kind.MERGED if merged else Kind.SPLIT if parts else resized
-            self._record(Change(kind, group, finding, joined, left, parents))
-        for part in parts:
-            outsiders = _without(part.members, before)
-            self._record(Change(Kind.SPLIT, self._start(part)[0], part, outsiders, (), parents))
-
-    def _review(self, group: Group, finding: Finding) -> tuple[Group, set[str]]:
-        """Count a round against the members that the finding lacks, and say who leaves."""
-        if self.sighting.blind:
-            return group, set()
-        lacking = _without(group.members, finding.members)
-        gone = {member for member in lacking if self.attendance.gone(member)}
-        apart = [m for m in _without(lacking, gone) if not self.attendance.silent(m)]
-        if not apart:
-            newest = self._newest(finding.members)
-            return replace(group, round_after=newest, doubted_at=None, rounds_apart={}), gone
-        observed = [m for m in _without(group.members, gone) if not self.attendance.silent(m)]
-        group, ended = self._doubt(group, observed)
-        rounds = {member: group.rounds_apart.get(member, 0) + ended for member in apart}
-        if max(rounds.values()) >= self.settings.leave_after:
-            # Those half-way out go too: one alert in place of several.
-            gone.update(m for m in apart if 2 * rounds[m] >= self.settings.leave_after)
-        return replace(group, rounds_apart=rounds), gone
-
-    def _doubt(self, group: Group, observed: Sequence[str]) -> tuple[Group, bool]:
-        """Tell whether this run ends a round, and start the next if it does."""
-        doubted_at = self.time if group.doubted_at is None else group.doubted_at
-        renewed = all((self.attendance.updated(m) or 0) > group.round_after for m in observed)
-        if renewed or self.sighting.rebaseline or self.time - doubted_at >= _LONGEST_ROUND:
-            return replace(group, round_after=self._newest(observed), doubted_at=None), True
-        return replace(group, doubted_at=doubted_at), False
-
-    def _start(self, finding: Finding) -> tuple[Group, bool]:
-        """A new group, under the id of a lately ended one if it is much the same."""
-        members = finding.members
-        returning = (
-            old.id
-            for old, shared in self.ended.overlapping(members)
-            if 3 * shared >= len(old.members) + len(members)  # Jaccard of a half or more
-            and self.groups[old.id].ended_at is not None
+    def _update(self, first: _Outlook, *absorbed: _Outlook) -> None:
+        group, everyone, silent = first.group, (first, *absorbed), self._patience.presence.silent
+        margins, sides = dict(first.joining), dict(first.sides)
+        arriving = set(margins)
+        for other in absorbed:
+            self._groups[other.group.id] = replace(other.group, ended_at=self._time)
+            margins = other.joining | margins
+            sides = _aligned(AccountSet((), other.group.pattern, other.sides), sides) | sides
+            if other.joining:  # it reached for the larger group, and brings its own members
+                arriving.update(other.joining, without(other.group.members, other.review.apart))
+            arriving.update(filter(silent, other.group.members))
+        staying = set(group.members) - first.review.leaving
+        parts = self._parts(first, first.review.leaving - arriving)
+        staying.difference_update(*(part.accounts.members for part in parts))
+        members = tuple(sorted(staying | arriving))
+        joined, left = without(members, group.members), without(group.members, members)
+        joined_at = {m: group.joined_at.get(m, self._time) for m in members}
+        group = replace(
+            group,
+            members=members,
+            sides={m: sides[m] for m in members if m in sides},
+            joined_at=joined_at,
+            rounds_apart={m: n for m, n in group.rounds_apart.items() if m in joined_at},
         )
-        old_id = next(returning, None)
-        key = old_id or "g-" + content_id(12, self.sighting.detector, self.time, members)
-        group = Group(key, members, self.time, self.time, finding.log10_p, self._newest(members))
-        return group, old_id is not None
+        self._groups[group.id] = group
+        if joined or left or absorbed:
+            resized = Kind.GREW if joined else Kind.SHRANK
+            kind = Kind.MERGED if absorbed else Kind.SPLIT if parts else resized
+            parents = tuple(each.group.id for each in everyone) if absorbed or parts else ()
+            from_start = all(each.from_start for each in everyone if each.joining)
+            change = Change(kind, group, None, joined, left, parents, margins=margins)
+            self._record(replace(change, from_start=from_start and bool(joined)))
+        offspring = [(first.group, part) for part in parts]
+        for other in absorbed:
+            behind = frozenset(other.group.members).difference(members)
+            offspring += [(other.group, part) for part in self._parts(other, behind)]
+        for parent, part in offspring:
+            self._record(self._split_off(parent, part))
 
-    def _newest(self, members: Iterable[str]) -> int:
-        updates = (self.attendance.updated(member) for member in members)
-        return max((bar for bar in updates if bar is not None), default=self.time)
+    def _parts(self, outlook: _Outlook, leaving: frozenset[str]) -> list[Finding]:
+        """The groups that those who leave make by themselves."""
+        if not leaving:
+            return []
+        group, apart = outlook.group, leaving.union(outlook.review.apart)
+        parts: list[Finding] = []
+        for part in self._news.parts.get(group.id, ()):
+            inside = set(part.accounts.members).intersection(group.members)
+            if inside <= apart and inside & leaving:
+                parts.append(part)
+                apart -= inside
+        present = [m for m in leaving & apart if not self._patience.presence.gone(m)]
+        if len(present) >= 2:
+            parts += [f for f in self._analysis.score([group.part(present)]) if f.margin >= 0]
+        return [part for part in parts if not self._tracked_elsewhere(part.accounts, group)]
+
+    def _tracked_elsewhere(self, accounts: AccountSet, parent: Group) -> bool:
+        homes = [g.members for g, _ in self._matcher.overlapping(self._live, accounts)]
+        homes += [finding.accounts.members for finding in self._news.groups]
+        homes += [f.accounts.members for each in self._news.extensions.values() for f, _ in each]
+        members = set(accounts.members)
+        return any(
+            2 * len(members.intersection(home)) > len(members)
+            for home in homes
+            if home != parent.members and not set(parent.members).issubset(home)
+        )
+
+    def _split_off(self, parent: Group, part: Finding) -> Change:
+        group = self._start(part).group
+        inherited = {m: parent.joined_at[m] for m in group.members if m in parent.joined_at}
+        announced = tuple(m for m in parent.announced if m in group.members)
+        group = replace(group, joined_at=group.joined_at | inherited, announced=announced)
+        outsiders = without(group.members, parent.members)
+        return Change(Kind.SPLIT, group, part, outsiders, (), (parent.id,))
+
+    def _start(self, finding: Finding) -> Change:
+        """A new group, under the id of a lately ended one if it is much the same."""
+        accounts, time = finding.accounts, self._time
+        members = accounts.members
+        returning = (
+            old
+            for old, shared in self._matcher.overlapping(self._ended, accounts)
+            if 3 * shared >= len(old.members) + len(members)  # Jaccard of a half or more
+            and self._groups[old.id].ended_at is not None
+        )
+        pattern = [accounts.pattern] * self._matcher.separate_patterns
+        group = Group(
+            "g-" + content_id(12, self._detector, time, members, *pattern),
+            *(members, time, time, finding.log10_p, self._patience.newest(members)),
+            pattern=accounts.pattern,
+            sides=dict(accounts.sides),
+            joined_at=dict.fromkeys(members, time),
+        )
+        if old := next(returning, None):
+            joined, left = without(members, old.members), without(old.members, members)
+            group = replace(group, id=old.id, case=old.case)
+            return Change(Kind.FORMED, group, finding, joined, left, comeback=True)
+        return Change(Kind.FORMED, group, finding, from_start=finding.from_start)
 
     def _record(self, change: Change) -> None:
-        self.groups[change.group.id] = change.group
-        self.changes.append(change)
+        self._groups[change.group.id] = change.group
+        self._changes.append(change)
+
+    def _scored(self) -> list[Change]:
+        """The changes, each with the test of its group as it now is."""
+        changes = self._changes
+        due = [n for n, c in enumerate(changes) if not c.finding and c.kind is not Kind.DISSOLVED]
+        findings = self._analysis.score([changes[n].group.accounts for n in due]) if due else ()
+        for number, finding in zip(due, findings, strict=True):
+            pattern, sides = finding.accounts.pattern, dict(finding.accounts.sides)
+            group = changes[number].group
+            group = replace(group, log10_p=finding.log10_p, pattern=pattern, sides=sides)
+            self._groups[group.id] = group
+            changes[number] = replace(changes[number], group=group, finding=finding)
+        return changes
 
 
-def _without(members: Iterable[str], others: Iterable[str]) -> Members:
-    return tuple(sorted(set(members).difference(others)))
+def _seniority(outlook: _Outlook) -> tuple[int, int, str]:
+    group = outlook.group
+    return len(outlook.review.apart) - len(group.members), group.formed_at, group.id
+
+
+def _aligned(accounts: AccountSet, known: Mapping[str, str]) -> dict[str, str]:
+    """Sides `a` and `b` are only labels, so they are swapped if that agrees with those known."""
+    sides: Iterable[tuple[str, str]] = accounts.sides.items()
+    agreement = sum(1 if known[m] == side else -1 for m, side in sides if m in known)
+    swap = {"a": "b", "b": "a"} if agreement < 0 else {}
+    return {member: swap.get(side, side) for member, side in sides}

@@ -2,7 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import compress
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ringwatch.feeds.steps import Batch
 
 
 class HoldingsUpdate(NamedTuple):
@@ -12,9 +18,16 @@ class HoldingsUpdate(NamedTuple):
     whole: bool  # True replaces the portfolio; False changes only the positions named
 
 
-@dataclass(frozen=True, slots=True)
-class HoldingsBatch:
-    """Holdings inside one bar, in arrival order."""
-
+@dataclass
+class HoldingsBatch(Batch):
+    feed: ClassVar[str] = "holdings"
     bar: int
     updates: Sequence[HoldingsUpdate]
+
+    def __post_init__(self) -> None:
+        self.accounts = [update.account for update in self.updates]
+        self.codes = np.arange(len(self.updates))
+        self.times = np.array([update.time for update in self.updates], np.int64)
+
+    def keep(self, items: NDArray[np.bool_]) -> Self:
+        return type(self)(self.bar, list(compress(self.updates, items)))

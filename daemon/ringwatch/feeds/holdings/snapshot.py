@@ -6,17 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ringwatch.feeds.snapshot import LeftOut
+from ringwatch.feeds.snapshot import LeftOut, RegularSnapshot
 from ringwatch.feeds.trades.snapshot import TradesSnapshot
 
 
 @dataclass(frozen=True)
-class HoldingsSnapshot:
+class HoldingsSnapshot(RegularSnapshot):
     """Open, fresh portfolios as the rows of a CSR matrix, with columns ascending in each row."""
 
-    time: int  # the newest bar
-    accounts: Sequence[str]  # sorted
-    updated: NDArray[np.int64]  # the bar of each account's newest record
     instruments: Sequence[str]  # sorted; each is held by someone
     indptr: NDArray[np.int64]
     indices: NDArray[np.int32]
@@ -25,3 +22,10 @@ class HoldingsSnapshot:
     overdue: Set[str] = frozenset()  # stale ones that may only be filing late
     # What changes in positions show. Quantities are in the unit of the weights, with no prices.
     inferred_trades: TradesSnapshot | None = None
+
+    def silent(self, account: str, recovering: bool) -> bool:
+        stale = self.left_out.get(account) is LeftOut.STALE
+        return stale and (recovering or account in self.overdue)
+
+    def left_out_because(self, account: str) -> LeftOut | None:
+        return self.left_out.get(account)

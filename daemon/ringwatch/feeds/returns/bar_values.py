@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -21,6 +22,18 @@ class Entries(NamedTuple):
         alike = len(offsets) and offsets.min() == offsets.max()
         offsets = offsets[:1] if alike else offsets
         return cls(rows, offsets.astype(np.int32), values.astype(np.float32))
+
+    def pack(self) -> bytes:
+        return msgspec.msgpack.encode([column.tobytes() for column in self])
+
+    @classmethod
+    def unpack(cls, packed: bytes | memoryview) -> "Entries":
+        rows, offsets, values = msgspec.msgpack.decode(packed, type=tuple[bytes, bytes, bytes])
+        return cls(
+            np.frombuffer(rows, np.int32),
+            np.frombuffer(offsets, np.int32),
+            np.frombuffer(values, np.float32),
+        )
 
 
 def settle(parts: Sequence[Entries]) -> Entries:
@@ -52,7 +65,7 @@ class BarValues:
     def compounded(self) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
         """The rows that have a return in this bar, ascending, and that return."""
         if self._compounded is None:
-            rows, _, values = self._settle()
+            rows, _, values = self.settled()
             starts = np.flatnonzero(np.append(True, rows[1:] != rows[:-1]))
             if len(starts) < len(rows):
                 with np.errstate(over="ignore", invalid="ignore"):
@@ -71,14 +84,14 @@ class BarValues:
         # Rewriting only after doubling bounds both the stored size and the cost for each entry.
         if self._stored_count <= 2 * self._settled_count:
             return settle(unsaved), False
-        entries = self._settle()
+        entries = self.settled()
         self._stored_count = len(entries.rows)
         return entries, True
 
     def forget_unsaved(self) -> None:
         self._unsaved = []
 
-    def _settle(self) -> Entries:
+    def settled(self) -> Entries:
         if len(self._parts) > 1 or not self._settled_count:
             self._parts = [settle(self._parts)]
             self._settled_count = len(self._parts[0].rows)

@@ -2,10 +2,10 @@
 
 from pydantic import Field
 
-from ringwatch.settings.section import Section
+from ringwatch.feeds.settings import FeedSettings
 
 
-class ReturnsFeedSettings(Section):
+class ReturnsFeedSettings(FeedSettings):
     history: int = Field(250, ge=20, le=5000)
     """Bars kept for each account."""
     max_accounts: int = Field(250_000, ge=2)

@@ -2,11 +2,9 @@
 
 from pydantic import Field
 
-from ringwatch.settings.section import Section
+from ringwatch.feeds.settings import FeedSettings
 
 
-class TradesFeedSettings(Section):
+class TradesFeedSettings(FeedSettings):
     history: int = Field(250, ge=20, le=5000)
     """Bars of trades that are kept."""
-    max_accounts: int = Field(2_000_000, ge=2)
-    """Accounts beyond this many are refused."""

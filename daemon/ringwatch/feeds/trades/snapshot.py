@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ringwatch.feeds.id_index import Ids
+from ringwatch.feeds.id_index import NEVER, Ids
+from ringwatch.feeds.snapshot import LeftOut
 
 
 class BarTrades(NamedTuple):
@@ -30,3 +32,26 @@ class TradesSnapshot:
     # Ascending, and only bars with trades. A bar is the same object in every snapshot until its
     # trades change, so what is worked out from it can be cached.
     bars: Mapping[int, BarTrades]
+
+    @cached_property
+    def last_bars(self) -> NDArray[np.int64]:
+        """By code, the newest bar in which each account traded, or NEVER."""
+        last = np.full(len(self.accounts.names), NEVER)
+        for bar, trades in self.bars.items():
+            last[trades.accounts] = bar
+        return last
+
+    @property
+    def size(self) -> int:
+        return int(np.count_nonzero(self.last_bars != NEVER))
+
+    def last_bar(self, account: str) -> int | None:
+        code = self.accounts.codes.get(account)
+        last = NEVER if code is None else int(self.last_bars[code])
+        return None if last == NEVER else last
+
+    def silent(self, account: str, recovering: bool) -> bool:
+        return False  # not trading is normal
+
+    def left_out_because(self, account: str) -> LeftOut | None:
+        return None

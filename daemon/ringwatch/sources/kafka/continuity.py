@@ -3,8 +3,8 @@
 import structlog
 
 from ringwatch.errors import UserError
-from ringwatch.sources.kafka.lane import Lane
-from ringwatch.sources.kafka.survey import Survey
+from ringwatch.sources.kafka.metadata import Metadata
+from ringwatch.sources.kafka.partition_buffer import PartitionBuffer
 
 log = structlog.get_logger()
 
@@ -20,29 +20,34 @@ def report_loss(loss: str, accept_gaps: bool) -> None:
 
 
 def reconcile(
-    topic: str, lanes: dict[int, Lane], survey: Survey, accept_gaps: bool, *, reading: bool
+    topic: str,
+    buffers: dict[int, PartitionBuffer],
+    metadata: Metadata,
+    accept_gaps: bool,
+    *,
+    reading: bool,
 ) -> bool:
-    """Give each of the topic's partitions a lane that can be read, and tell whether any changed.
+    """Give each of the topic's partitions a buffer that can be read, and tell whether any changed.
 
-    While a consumer is `reading`, it may be past the end that the survey saw.
+    While a consumer is `reading`, it may be past the end that the metadata saw.
     """
-    topic_id, count = survey.topics[topic]
-    if lanes and lanes[0].topic_id != topic_id:
+    topic_id, count = metadata.topics[topic]
+    if buffers and buffers[0].topic_id != topic_id:
         report_loss(f"topic {topic} was recreated, so the stored offsets are void", accept_gaps)
-    for number in [number for number, lane in lanes.items() if lane.topic_id != topic_id]:
-        del lanes[number]
-    followed, changed = bool(lanes), len(lanes) < count
+    for number in [number for number, buffer in buffers.items() if buffer.topic_id != topic_id]:
+        del buffers[number]
+    followed, changed = bool(buffers), len(buffers) < count
     for number in range(count):
-        start, end = survey.starts[topic, number], survey.ends[topic, number]
-        lane = lanes.setdefault(number, Lane(topic_id, 0 if followed else start))
+        start, end = metadata.starts[topic, number], metadata.ends[topic, number]
+        buffer = buffers.setdefault(number, PartitionBuffer(topic_id, 0 if followed else start))
         where = f"{topic} partition {number}"
-        if lane.read < start:
-            loss = f"{where} lost offsets {lane.read} to {start - 1} before they were read"
+        if buffer.read < start:
+            loss = f"{where} lost offsets {buffer.read} to {start - 1} before they were read"
             report_loss(f"{loss}, probably to retention", accept_gaps)
-        elif lane.read > end and not reading:
-            report_loss(f"{where} was read to offset {lane.read}, but ends at {end}", accept_gaps)
+        elif buffer.read > end and not reading:
+            report_loss(f"{where} was read to offset {buffer.read}, but ends at {end}", accept_gaps)
         else:
             continue
-        lane.seek(start)
+        buffer.seek(start)
         changed = True
     return changed

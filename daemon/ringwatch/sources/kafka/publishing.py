@@ -1,5 +1,6 @@
 """Sends batches to the input topics, as the messages that a producer would send."""
 
+import math
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
@@ -9,11 +10,14 @@ import msgspec
 import numpy as np
 from kafka import errors
 from kafka.partitioner.default import murmur2
+from numpy.typing import NDArray
 
 from ringwatch.bars import Bars, Stamp, format_short, format_time
 from ringwatch.errors import UserError
 from ringwatch.feeds.holdings.batch import HoldingsBatch
 from ringwatch.feeds.returns.batch import ReturnBatch
+from ringwatch.feeds.steps import Batch
+from ringwatch.feeds.trades.batch import TradeBatch
 from ringwatch.kafka_client import close_producer, create_topics, open_producer
 from ringwatch.settings.root import Settings
 
@@ -32,8 +36,7 @@ class Publisher:
         options = {"compression_type": "zstd", "batch_size": 2**18, "linger_ms": 20}
         self._producer = open_producer(self._kafka, **options)
         self._partition_counts: dict[str, int] = {}
-        self._accounts: Sequence[str] = ()
-        self._names, self._homes = np.empty(0, object), np.empty(0, np.intp)
+        self._homes: dict[str, tuple[Sequence[str], NDArray[Any], NDArray[np.intp]]] = {}
         self._unconfirmed: deque[tuple[Any, str, int]] = deque()
         self._unconfirmed_bytes = 0
         self.sent = dict.fromkeys(self._kafka.topics.values(), 0)  # confirmed messages
@@ -48,11 +51,30 @@ class Publisher:
         finally:
             close_producer(self._producer)
 
-    def send(self, batch: ReturnBatch | HoldingsBatch) -> None:
-        if isinstance(batch, ReturnBatch):
-            self._send_returns(batch)
-        else:
+    def send(self, batch: Batch) -> None:
+        if isinstance(batch, HoldingsBatch):
             self._send_holdings(batch)
+            return
+        topic = self._kafka.topics[batch.feed]
+        names, homes = self._homes_of(batch, topic)
+        order = np.argsort(homes, kind="stable")
+        # Trades keep their order, because a correction may carry an earlier time.
+        if isinstance(batch, ReturnBatch):
+            order = np.lexsort((homes, batch.times))
+        times = np.unique(batch.times).tolist()
+        written = {time: write_time(Stamp(batch.bar, time), self._bars) for time in times}
+        cuts = np.diff(homes[order]) | np.diff(batch.times[order]) * isinstance(batch, ReturnBatch)
+        for part in np.split(order, np.flatnonzero(cuts) + 1) if len(order) else ():
+            time, accounts = written[int(batch.times[part[0]])], names[part].tolist()
+            if isinstance(batch, ReturnBatch):
+                returns = list(zip(accounts, batch.values[part].tolist(), strict=True))
+                messages = _split_to_fit(time, "returns", dict, returns)
+            else:
+                assert isinstance(batch, TradeBatch)
+                trades = _trades(batch, part, accounts, written)
+                messages = _split_to_fit(time, "trades", list, trades)
+            for message in messages:
+                self._send(topic, int(homes[part[0]]), None, message)
 
     def confirm(self, leaving: int = 0) -> None:
         """Wait until no more than this many bytes are unconfirmed."""
@@ -65,20 +87,14 @@ class Publisher:
             self._unconfirmed_bytes -= size
             self.sent[topic] += 1
 
-    def _send_returns(self, batch: ReturnBatch) -> None:
-        topic = self._kafka.returns_topic
-        if batch.accounts is not self._accounts or len(batch.accounts) > len(self._names):
-            count = self._partitions(topic)
-            self._accounts, self._names = batch.accounts, np.array(batch.accounts, object)
-            self._homes = np.array([home(account, count) for account in batch.accounts], np.intp)
-        homes = self._homes[batch.codes]
-        order = np.lexsort((homes, batch.times))
-        cuts = np.flatnonzero(np.diff(batch.times[order]) | np.diff(homes[order])) + 1
-        for part in np.split(order, cuts) if len(order) else ():
-            time = write_time(Stamp(batch.bar, int(batch.times[part[0]])), self._bars)
-            accounts, values = self._names[batch.codes[part]], batch.values[part]
-            for message in _bar_messages(time, accounts.tolist(), values.tolist()):
-                self._send(topic, int(homes[part[0]]), None, message)
+    def _homes_of(self, batch: Batch, topic: str) -> tuple[NDArray[Any], NDArray[np.intp]]:
+        """Each item's account, and its partition."""
+        accounts, names, homes = self._homes.get(topic, ((), np.empty(0), np.empty(0, np.intp)))
+        if batch.accounts is not accounts or len(batch.accounts) > len(names):
+            count, names = self._partitions(topic), np.array(batch.accounts, object)
+            homes = np.array([home(account, count) for account in batch.accounts], np.intp)
+            self._homes[topic] = batch.accounts, names, homes
+        return names[batch.codes], homes[batch.codes]
 
     def _send_holdings(self, batch: HoldingsBatch) -> None:
         topic = self._kafka.holdings_topic
@@ -124,14 +140,34 @@ def write_time(stamp: Stamp, bars: Bars) -> str:
     return next(text for text in candidates if bars.parse(text) == stamp)
 
 
-def _bar_messages(time: str, accounts: list[str], values: list[float]) -> Iterator[bytes]:
-    message = _encode({"time": time, "returns": dict(zip(accounts, values, strict=True))})
+def _split_to_fit(time: str, field: str, shape: type, items: list[Any]) -> Iterator[bytes]:
+    message = _encode({"time": time, field: shape(items)})
     if len(message) <= _LONGEST_MESSAGE:
         yield message
         return
-    step = len(accounts) // (len(message) // _LONGEST_MESSAGE + 1) + 1
-    for start in range(0, len(accounts), step):
-        yield from _bar_messages(time, accounts[start : start + step], values[start : start + step])
+    step = len(items) // (len(message) // _LONGEST_MESSAGE + 1) + 1
+    for start in range(0, len(items), step):
+        yield from _split_to_fit(time, field, shape, items[start : start + step])
+
+
+def _trades(
+    batch: TradeBatch, part: NDArray[np.intp], accounts: list[str], times: Mapping[int, str]
+) -> list[dict[str, Any]]:
+    columns = batch.times, batch.instrument_codes, batch.quantities, batch.prices
+    trades = []
+    for item, account, time, code, quantity, price in zip(
+        part.tolist(), accounts, *(column[part].tolist() for column in columns), strict=True
+    ):
+        trade = {"account": account, "instrument": batch.instruments[code], "quantity": quantity}
+        optional = {
+            "time": times[time] if len(times) > 1 else None,
+            "price": None if math.isnan(price) else price,
+            "id": batch.ids[item] if batch.ids else None,
+        }
+        trades.append(
+            trade | {name: value for name, value in optional.items() if value is not None}
+        )
+    return trades
 
 
 def _holdings_messages(

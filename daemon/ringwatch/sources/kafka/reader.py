@@ -1,4 +1,4 @@
-"""Fetches records into their lanes, and pauses the partitions that run ahead."""
+"""Fetches records into their buffers, and pauses the partitions that run ahead."""
 
 import gc
 import time
@@ -10,12 +10,11 @@ from typing import Any
 import structlog
 from kafka import TopicPartition, errors
 
+from ringwatch.feeds.decoding import Decoder, Record
 from ringwatch.sources.kafka.continuity import report_loss
-from ringwatch.sources.kafka.decoding import Decoder
-from ringwatch.sources.kafka.lane import Lane
-from ringwatch.sources.kafka.pacing import Pacer
-from ringwatch.sources.kafka.parcel import Record
-from ringwatch.sources.kafka.survey import Survey, Surveyor
+from ringwatch.sources.kafka.metadata import Metadata, MetadataPoller
+from ringwatch.sources.kafka.partition_buffer import PartitionBuffer
+from ringwatch.sources.kafka.watermark import Watermark
 
 CONSUMER_OPTIONS = {
     "max_poll_records": 10_000,
@@ -34,35 +33,35 @@ log = structlog.get_logger()
 class Reader:
     def __init__(
         self,
-        surveyor: Surveyor,
-        pacers: Mapping[str, Pacer],
+        poller: MetadataPoller,
+        watermarks: Mapping[str, Watermark],
         decoders: Mapping[str, Decoder],
         accept_gaps: bool,
     ) -> None:
-        self._surveyor, self._pacers, self._decoders = surveyor, pacers, decoders
+        self._poller, self._watermarks, self._decoders = poller, watermarks, decoders
         self._accept_gaps = accept_gaps
         self._consumer: Any = None
-        self._lanes: dict[Any, Lane] = {}
+        self._buffers: dict[Any, PartitionBuffer] = {}
         self._paused: set[Any] = set()
-        self._fruitless: Counter[Any] = Counter()  # surveys since a partition last gave a record
+        self._fruitless: Counter[Any] = Counter()  # polls since a partition last gave a record
         self._failure = ""
-        self._surveyed = False
+        self._polled_metadata = False
         self.last_read = float("-inf")
         self.problem = ""
 
-    def follow(self, survey: Survey, changed: bool) -> None:
-        """Take in a survey that the lanes have been checked against."""
+    def follow(self, metadata: Metadata, changed: bool) -> None:
+        """Take in a metadata that the buffers have been checked against."""
         if changed:
             self.drop_consumer()
-        self._lanes = {
-            TopicPartition(topic, number): lane
-            for topic in survey.topics
-            for number, lane in self._pacers[topic].lanes.items()
+        self._buffers = {
+            TopicPartition(topic, number): buffer
+            for topic in metadata.topics
+            for number, buffer in self._watermarks[topic].buffers.items()
         }
-        if self._consumer is None and self._lanes and survey.asked_at > self.last_read:
+        if self._consumer is None and self._buffers and metadata.asked_at > self.last_read:
             self._connect()
         self._fruitless = Counter({key: self._fruitless[key] + 1 for key in self._awaited()})
-        self.problem, self._surveyed = self._find_problem(), True
+        self.problem, self._polled_metadata = self._find_problem(), True
 
     def read(self, wait: float) -> None:
         if self._consumer is None:
@@ -77,7 +76,7 @@ class Reader:
                 f"Kafka has lost records that were already read: {error}", self._accept_gaps
             )
             for key, diverged in error.divergent_offsets.items():
-                self._lanes[key].seek(diverged.offset if diverged else 0)
+                self._buffers[key].seek(diverged.offset if diverged else 0)
             self.drop_consumer()
             return
         except Exception as error:  # after any error, its next poll may spin for ever
@@ -88,14 +87,14 @@ class Reader:
             return
         self.last_read, now = time.monotonic(), time.time_ns() // 1_000_000
         for key, records in fetched.items():
-            self._lanes[key].add(self._decoders[key.topic].decode(records, now), self.last_read)
+            self._buffers[key].add(self._decoders[key.topic].decode(records, now), self.last_read)
             del self._fruitless[key]
 
     def drop_consumer(self) -> None:
-        """The next one starts where the lanes end, after they have been checked again."""
+        """The next one starts where the buffers end, after they have been checked again."""
         if self._consumer:
             self.close()
-            self._surveyor.order_consumer()
+            self._poller.order_consumer()
 
     def close(self) -> None:
         if self._consumer:
@@ -103,30 +102,30 @@ class Reader:
         self._consumer, self._paused = None, set()
 
     def _connect(self) -> None:
-        self._consumer = self._surveyor.take_consumer()
+        self._consumer = self._poller.take_consumer()
         if self._consumer:
-            self._consumer.assign(list(self._lanes))
-            for key, lane in self._lanes.items():
-                self._consumer.seek(key, lane.read)
+            self._consumer.assign(list(self._buffers))
+            for key, buffer in self._buffers.items():
+                self._consumer.seek(key, buffer.read)
 
     def _fetch(self, wait: float) -> dict[Any, list[Record]]:
-        share = _READ_AHEAD_BYTES // len(self._lanes)
+        share = _READ_AHEAD_BYTES // len(self._buffers)
         paused = {
             key
-            for key, lane in self._lanes.items()
-            if lane.queued_bytes > share and self._pacers[key.topic].ahead(lane)
+            for key, buffer in self._buffers.items()
+            if buffer.queued_bytes > share and self._watermarks[key.topic].ahead(buffer)
         }
         self._consumer.pause(*paused - self._paused)
         self._consumer.resume(*self._paused - paused)
         self._paused = paused
         fetched = _poll(self._consumer, wait)
-        if self._surveyed or not fetched:
-            self._surveyed = False
+        if self._polled_metadata or not fetched:
+            self._polled_metadata = False
             # Transaction markers and aborted records move only the position.
             for key in set(self._awaited()) - fetched.keys():
                 position = self._consumer.position(key, timeout_ms=0)
-                if position > self._lanes[key].read:
-                    self._lanes[key].read = position
+                if position > self._buffers[key].read:
+                    self._buffers[key].read = position
                     del self._fruitless[key]
         return fetched
 
@@ -134,14 +133,14 @@ class Reader:
         """The partitions whose unread records hold their feed back."""
         return [
             key
-            for key, lane in self._lanes.items()
-            if lane.read < lane.end and not self._pacers[key.topic].ahead(lane)
+            for key, buffer in self._buffers.items()
+            if buffer.read < buffer.end and not self._watermarks[key.topic].ahead(buffer)
         ]
 
     def _find_problem(self) -> str:
-        for key, surveys in self._fruitless.most_common(1):
-            if surveys * self._surveyor.interval > _STUCK_SECONDS:
-                where = f"{key.topic} partition {key.partition} at offset {self._lanes[key].read}"
+        for key, polls in self._fruitless.most_common(1):
+            if polls * self._poller.interval > _STUCK_SECONDS:
+                where = f"{key.topic} partition {key.partition} at offset {self._buffers[key].read}"
                 cause = self._failure or "a producer's transaction may have been left open"
                 return f"cannot read {where}: {cause}"
         if not self._fruitless:

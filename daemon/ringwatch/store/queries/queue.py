@@ -7,7 +7,7 @@ from datetime import datetime
 from sqlite3 import Connection
 
 from ringwatch.bars import to_datetime
-from ringwatch.feeds.steps import FEEDS
+from ringwatch.catalog import FEEDS
 from ringwatch.store.queries.paging import NEWEST, Page
 from ringwatch.store.queries.reference import NamedAccount, named
 from ringwatch.tracking.alerts import SEVERITIES

@@ -6,20 +6,21 @@ from hypothesis import strategies as st
 from harness.messages import START, flatten, many, one, outline, portfolio
 from harness.topics import encode
 from ringwatch.bars import DAY, Bars
+from ringwatch.feeds.holdings.book import HoldingsBook
+from ringwatch.feeds.holdings.messages import HoldingsDecoder
+from ringwatch.feeds.returns.messages import ReturnsDecoder
+from ringwatch.feeds.returns.window import ReturnsWindow
 from ringwatch.feeds.steps import BarClosed, Progress, Rejected
-from ringwatch.sources.kafka.gate import Gate
-from ringwatch.sources.kafka.holdings import HoldingsDecoder
-from ringwatch.sources.kafka.joining import join_returns
-from ringwatch.sources.kafka.lane import Lane
-from ringwatch.sources.kafka.pacing import Pacer, Patience
-from ringwatch.sources.kafka.returns import ReturnsDecoder
+from ringwatch.sources.kafka.delivery import Delivery
+from ringwatch.sources.kafka.partition_buffer import PartitionBuffer
+from ringwatch.sources.kafka.watermark import Patience, Watermark, advance
 
 QUIET, INCOMPLETE = 5, 60
 TODAY = 2000
 
 
 class Rig:
-    """A pacer over partitions that are lists, on a clock that the test moves."""
+    """A watermark over partitions that are lists, on a clock that the test moves."""
 
     def __init__(self, partitions, feed="returns"):
         self.feed, self.now, self.steps = feed, 0, []
@@ -30,15 +31,16 @@ class Rig:
         stored, closed = {}, None
         for step in self.steps:
             if isinstance(step, Progress):
-                stored |= {number: position for (_, number), position in step.positions.items()}
+                stored |= {number: position for (_, number), position in step.offsets.items()}
             elif isinstance(step, BarClosed):
                 closed = step.bar
-        deliver = Gate(self.feed, "t", lambda *_: True, DAY).deliver
+        delivery = Delivery(self.feed, self.feed, lambda batch: {})
+        timing = (ReturnsWindow if self.feed == "returns" else HoldingsBook).timing
         patience = Patience(QUIET, INCOMPLETE, 0.9)
-        self.pacer = Pacer(self.feed, "t", DAY, patience, deliver, stored, closed)
-        self.pacer.reachable_since = self.now
+        self.watermark = Watermark(delivery, timing, DAY, patience, stored, closed)
+        self.watermark.reachable_since = self.now
         for number in range(len(self.logs)):
-            self.pacer.lanes.setdefault(number, Lane("id", 0))
+            self.watermark.buffers.setdefault(number, PartitionBuffer("id", 0))
         returns = self.feed == "returns"
         self.decoder = ReturnsDecoder(Bars(), 100) if returns else HoldingsDecoder(Bars())
 
@@ -49,24 +51,24 @@ class Rig:
             parts = (value.encode(), None) if isinstance(value, str) else (None, encode(value))
             log.append((len(log), *parts))
 
-    def survey(self):
-        for number, lane in self.pacer.lanes.items():
-            lane.confirm(len(self.logs[number]), self.now)
+    def confirm(self):
+        for number, buffer in self.watermark.buffers.items():
+            buffer.confirm(len(self.logs[number]), self.now)
 
     def fetch(self, number, count=1000):
-        lane = self.pacer.lanes[number]
-        records = self.logs[number][lane.read : lane.read + count]
-        lane.add(self.decoder.decode(records, START + TODAY * DAY), self.now)
+        buffer = self.watermark.buffers[number]
+        records = self.logs[number][buffer.read : buffer.read + count]
+        buffer.add(self.decoder.decode(records, START + TODAY * DAY), self.now)
 
     def advance(self):
         before = len(self.steps)
-        while steps := self.pacer.advance():
+        while steps := advance([self.watermark]):
             self.steps += steps
         return outline(self.steps[before:])
 
     def wait(self, seconds):
         self.now += seconds
-        self.survey()
+        self.confirm()
         return self.advance()
 
     def send(self, number, *values):
@@ -80,8 +82,8 @@ def test_the_slowest_partition_sets_the_pace():
     assert rig.send(0, one(0, "a"), one(1, "a"), one(2, "a")) == ""
     assert rig.send(1, one(0, "b"), one(0, "c")) == "a0 b0 c0"
     assert rig.send(1, one(1, "b")) == "|0 a1 b1"
-    assert rig.pacer.ahead(rig.pacer.lanes[0])
-    assert not rig.pacer.ahead(rig.pacer.lanes[1])
+    assert rig.watermark.ahead(rig.watermark.buffers[0])
+    assert not rig.watermark.ahead(rig.watermark.buffers[1])
 
 
 def test_quiet_closes_a_bar_only_once_the_broker_confirms_it():
@@ -90,15 +92,15 @@ def test_quiet_closes_a_bar_only_once_the_broker_confirms_it():
     assert rig.wait(QUIET - 1) == ""
     rig.now += 1000
     assert rig.advance() == ""
-    assert not rig.pacer.idle
+    assert not rig.watermark.idle
     assert rig.wait(0) == "|0"
-    assert rig.pacer.idle
+    assert rig.watermark.idle
 
 
 def test_silence_during_an_outage_does_not_count():
     rig = Rig(1)
     rig.send(0, many(0, "a"), many(0, "b"))
-    rig.pacer.reachable_since = 100
+    rig.watermark.reachable_since = 100
     assert rig.wait(100) == ""
     assert rig.wait(QUIET) == "|0"
 
@@ -120,7 +122,7 @@ def test_a_long_silent_partition_gets_time_to_join_a_burst():
 def test_a_backlog_waits_for_an_empty_partition_only_once():
     rig = Rig(2)
     rig.write(0, *(one(day, "a") for day in range(4)))
-    rig.survey()
+    rig.confirm()
     rig.fetch(0, 2)
     assert rig.wait(QUIET) == "a0 |0 a1"
     rig.fetch(0)
@@ -204,8 +206,8 @@ def test_a_lone_jump_at_the_end_waits_for_the_next_record():
     rig = Rig(1)
     rig.send(0, many(0, "abc"), many(1, "abc"), one(900, "a"))
     assert rig.wait(1000) == "|1"
-    assert rig.pacer.idle
-    assert list(rig.pacer.doubted()) == [0]
+    assert rig.watermark.idle
+    assert list(rig.watermark.doubted()) == [0]
     rig.restart()
     assert rig.send(0, many(2, "abc")) == "x a2 b2 c2"
 
@@ -221,20 +223,49 @@ def test_a_short_jump_past_the_wall_clock_is_doubted_too():
     assert Rig(1).send(0, *(one(day, "a") for day in days)).endswith(f"x a{TODAY}")
 
 
+def together(*rigs, wait=0):
+    steps = []
+    for rig in rigs:
+        rig.now += wait
+        rig.confirm()
+    while more := advance([rig.watermark for rig in rigs]):
+        steps += more
+    return outline(steps)
+
+
+def test_feeds_in_a_backlog_move_through_time_together():
+    returns, holdings = Rig(1), Rig(1, "holdings")
+    returns.write(0, *(one(day, "r") for day in range(4)))
+    holdings.write(0, portfolio(1, "h", x=1), portfolio(3, "h", x=2))
+    returns.fetch(0)
+    assert together(returns, holdings, wait=1000) == ""
+    holdings.fetch(0)
+    assert together(returns, holdings) == "r0 |0 r1 h1 |1 |1 r2 |2 r3 h3"
+    assert together(returns, holdings, wait=QUIET) == "|3 |3"
+
+
+def test_an_idle_feed_holds_another_back_only_for_a_moment():
+    returns, holdings = Rig(1), Rig(1, "holdings")
+    returns.write(0, one(0, "r"), one(1, "r"))
+    returns.fetch(0)
+    assert together(returns, holdings, wait=QUIET - 1) == ""
+    assert together(returns, holdings, wait=1) == "r0 |0 r1 |1"
+
+
 def catch_up(feed, logs, rng=None):
     """What each run sees, with fetches, batches and kills in any order that `rng` picks."""
     rig = Rig(len(logs), feed)
     for number, log in enumerate(logs):
         rig.write(number, *log)
-    rig.survey()
+    rig.confirm()
     kills = 4
-    while not rig.pacer.idle:
+    while not rig.watermark.idle:
         for number in range(len(logs)):
             rig.fetch(number, rng.choice([0, 0, 1, 2, 5]) if rng else 1000)
         rig.now += rng.choice([0, 1, 30]) if rng else 30
-        rig.survey()
+        rig.confirm()
         committed = len(rig.steps)
-        rig.steps += (join_returns if rng else list)(rig.pacer.advance())
+        rig.steps += advance([rig.watermark])
         if rng and kills and rng.random() < 0.2:
             kills -= 1
             if rng.random() < 0.5:

@@ -5,18 +5,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
-from ringwatch.sources.kafka.parcel import Parcel
+from ringwatch.feeds.decoding import Decoded
 
 _RECORD_OVERHEAD = 100
 
 
 @dataclass
-class Lane:
+class PartitionBuffer:
     topic_id: str
     read: int  # the next offset to fetch
     bar: int | None = None  # its event time: the newest that it has handed on
     time: int | None = None
-    queue: deque[Parcel] = field(default_factory=deque)
+    queue: deque[Decoded] = field(default_factory=deque)
     queued_bytes: int = 0
     end: int = 0  # where the broker last said that it ends
     confirmed: float = float("-inf")  # when the broker was asked
@@ -32,17 +32,17 @@ class Lane:
             self._ends.append((end, asked_at))
         self.end, self.confirmed = end, asked_at
 
-    def add(self, parcels: Iterable[Parcel], now: float) -> None:
-        for parcel in parcels:
-            self.read = parcel.records[-1][0] + 1
+    def add(self, results: Iterable[Decoded], now: float) -> None:
+        for decoded in results:
+            self.read = decoded.records[-1][0] + 1
             while self._ends and self._ends[0][0] < self.read:
                 self._ends.popleft()
             # A backlog is as old as its first sighting, so it waits for a silent partition once.
-            parcel.seen = self._ends[0][1] if self._ends else now
-            if parcel.batch or parcel.closes:
-                self.heard = max(self.heard, parcel.seen)
-            self.queue.append(parcel)
-            self.queued_bytes += _bytes(parcel)
+            decoded.seen = self._ends[0][1] if self._ends else now
+            if decoded.batch or decoded.undated:
+                self.heard = max(self.heard, decoded.seen)
+            self.queue.append(decoded)
+            self.queued_bytes += _bytes(decoded)
 
     def drop_head(self) -> None:
         self.queued_bytes -= _bytes(self.queue.popleft())
@@ -56,12 +56,16 @@ class Lane:
         """Whether the broker has confirmed that nothing came for this long, and all is read."""
         return self.read >= self.end and self.confirmed >= max(self.heard, since) + wait
 
+    def caught_up(self, since: float) -> bool:
+        """Whether everything is read that the broker had by this time."""
+        return self.confirmed >= since and self.read >= self.end
+
     def bars_behind_head(self) -> Iterator[int]:
         """The bar of each usable message after the first one in the queue."""
         messages = (p.batch.bar for p in self.queue if p.batch for _ in p.records)
         return islice(messages, 1, None)
 
 
-def _bytes(parcel: Parcel) -> int:
+def _bytes(decoded: Decoded) -> int:
     """Roughly: the messages of a run are much alike."""
-    return len(parcel.records) * (len(parcel.records[0][2] or b"") + _RECORD_OVERHEAD)
+    return len(decoded.records) * (len(decoded.records[0][2] or b"") + _RECORD_OVERHEAD)

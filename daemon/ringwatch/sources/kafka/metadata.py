@@ -30,7 +30,7 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
-class Survey:
+class Metadata:
     """What the brokers said. To a consumer, an outage looks just like a quiet topic."""
 
     asked_at: float
@@ -40,12 +40,12 @@ class Survey:
     ends: Mapping[Key, int]  # past any open transaction, whose records must be waited for
 
 
-class Surveyor:
+class MetadataPoller:
     def __init__(self, settings: KafkaSettings, consumer_options: Mapping[str, Any]) -> None:
         security_options(settings)  # a file that cannot be read is a mistake, not an outage
         self._settings, self._consumer_options = settings, consumer_options
         self.interval = min(0.5, settings.quiet.total_seconds() / 4)
-        self.latest: Survey | None = None  # None while the brokers are out of reach
+        self.latest: Metadata | None = None  # None while the brokers are out of reach
         self.problem = ""
         self.to_commit: Mapping[Key, int] = {}
         self._committed: Mapping[Key, int] = {}
@@ -55,7 +55,7 @@ class Surveyor:
         self._consumer_wanted = True
         self._consumers: SimpleQueue[Any] = SimpleQueue()
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._work, name="kafka-survey", daemon=True)
+        self._thread = threading.Thread(target=self._work, name="kafka-metadata", daemon=True)
 
     def start(self) -> None:
         if self._thread.ident is None:
@@ -104,7 +104,7 @@ class Surveyor:
         since = self.latest.reachable_since if self.latest and prompt else now
         if self.problem:
             log.info("Kafka is reachable again")
-        self.latest, self.problem = Survey(asked_at, since, topics, starts, ends), ""
+        self.latest, self.problem = Metadata(asked_at, since, topics, starts, ends), ""
         if now >= self._next_commit:
             self._next_commit = now + _COMMIT_EVERY
             self._commit()

@@ -1,12 +1,12 @@
 """Messages on the holdings topic: a whole portfolio, one position, or a tombstone."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+from ringwatch.feeds.decoding import Decoded, Decoder, Record
 from ringwatch.feeds.holdings.batch import HoldingsBatch, HoldingsUpdate
-from ringwatch.limits import MAX_POSITIONS, MAX_WEIGHT
-from ringwatch.sources.kafka.decoding import Decoder
-from ringwatch.sources.kafka.fields import (
+from ringwatch.feeds.rules import (
     Stamps,
     check_id,
     check_number,
@@ -15,15 +15,16 @@ from ringwatch.sources.kafka.fields import (
     read_object,
     sift,
 )
-from ringwatch.sources.kafka.parcel import Parcel, Record
+from ringwatch.limits import MAX_POSITIONS, MAX_WEIGHT
 
 
 class HoldingsDecoder(Decoder):
-    def _read(self, record: Record, stamps: Stamps) -> Parcel | tuple[Any, ...]:
+    def _read(self, record: Record, stamps: Stamps) -> Decoded | tuple[Any, ...]:
         _, key, value = record
         if value is None:
             account = (key or b"").decode(errors="surrogateescape")
-            return Parcel([record], closes=check_id("a tombstone's key", account))
+            closing = partial(_closing, check_id("a tombstone's key", account))
+            return Decoded([record], undated=closing)
         message = read_object(value)
         bar, time = stamps.of(message["time"])
         account = check_id("account", message["account"])
@@ -37,9 +38,13 @@ class HoldingsDecoder(Decoder):
             positions = {check_id("instrument", message["instrument"]): weight}
         return bar, HoldingsUpdate(time, account, positions, whole)
 
-    def _gather(self, records: Sequence[Record], run: list[Any]) -> Parcel:
+    def _gather(self, records: Sequence[Record], run: list[Any]) -> Decoded:
         updates = [update for _, update in run]
-        return Parcel(records, HoldingsBatch(run[0][0], updates), max(u.time for u in updates))
+        return Decoded(records, HoldingsBatch(run[0][0], updates))
+
+
+def _closing(account: str, bar: int, time: int) -> HoldingsBatch:
+    return HoldingsBatch(bar, [HoldingsUpdate(time, account, {}, whole=True)])
 
 
 def _portfolio(table: dict[str, Any]) -> dict[str, float]:

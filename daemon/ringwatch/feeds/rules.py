@@ -1,4 +1,4 @@
-"""Checks on a message's parts. Each raises ValueError with the reason for the reject."""
+"""The rules for a record's parts, from any source. Each raises ValueError with the reason."""
 
 import json
 import math
@@ -36,9 +36,10 @@ def read_object(value: bytes | None) -> dict[str, Any]:
 
 
 def check_id(name: str, written: Any) -> str:
+    """The id without the white space around it, which fixed-width exports add."""
     if type(written) is not str:
         raise ValueError(f"{name} must be text, not {brief(written)}")
-    if not written or written.isspace():
+    if not (written := written.strip()):
         raise ValueError(f"{name} is empty")
     if len(written) > MAX_ID_LENGTH:
         raise ValueError(f"{name} {brief(written)} is over {MAX_ID_LENGTH} characters long")
@@ -46,7 +47,7 @@ def check_id(name: str, written: Any) -> str:
         written.encode()
     except UnicodeError:
         raise ValueError(f"{name} {brief(written)} is not valid Unicode") from None
-    return written
+    return str(written)
 
 
 def check_number(name: str, written: Any, limit: float) -> float:

@@ -1,0 +1,94 @@
+"""The thread that commits checkpoints and makes their runs, while reading goes on."""
+
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from threading import Event
+
+import structlog
+
+from ringwatch.catalog import DETECTORS
+from ringwatch.engine.engine import Engine
+from ringwatch.engine.ingestion import Checkpoint
+from ringwatch.feeds.steps import Partition, PartitionOffset
+from ringwatch.service.backoff import Backoff
+from ringwatch.service.metrics import Metrics
+from ringwatch.service.status import DaemonStatus, Milestone
+from ringwatch.sinks.sink import wall_clock
+
+log = structlog.get_logger()
+# Each bar that waits holds a view of the feeds, so in a backlog reading must not get far ahead.
+_MOST_WAITING = 4
+
+
+class RunWorker:
+    def __init__(
+        self,
+        engine: Engine,
+        daemon: DaemonStatus,
+        metrics: Metrics,
+        stopping: Event,
+        committed: Callable[[Mapping[Partition, PartitionOffset]], None],
+    ) -> None:
+        self._engine, self._daemon, self._metrics = engine, daemon, metrics
+        self._stopping, self._committed = stopping, committed
+        self._thread = ThreadPoolExecutor(1, "runs")
+        self._waiting: list[Future[None]] = []
+        self._halted = False
+        self._backoffs = {name: Backoff(1, 300) for name in DETECTORS}
+        self._retry_at = dict.fromkeys(DETECTORS, 0.0)
+
+    @property
+    def busy(self) -> bool:
+        """Raises whatever has stopped the work."""
+        while self._waiting and self._waiting[0].done():
+            self._waiting.pop(0).result()
+        return bool(self._waiting)
+
+    def submit(self, checkpoint: Checkpoint) -> None:
+        self._waiting.append(self._thread.submit(self._process, checkpoint))
+        self.wait(leaving=_MOST_WAITING)
+
+    def wait(self, leaving: int = 0) -> None:
+        while len(self._waiting) > leaving:
+            self._waiting.pop(0).result()
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+
+    def _process(self, checkpoint: Checkpoint) -> None:
+        # Once anything is left undone, a later commit would change what the next start repeats.
+        if self._halted:
+            return
+        self._halted = True
+        with self._metrics.commit_duration.time():
+            self._engine.commit(checkpoint)
+        self._committed(self._engine.offsets)
+        if checkpoint.changes.rejects:
+            self._daemon.nudge_sinks()
+        for name in self._engine.owed():
+            if self._stopping.is_set():
+                return
+            if checkpoint.market or time.monotonic() >= self._retry_at[name]:
+                self._run(name)
+        self._halted = False
+
+    def _run(self, name: str) -> None:
+        daemon, began, failure = self._daemon, time.monotonic(), self._engine.status(name).failure
+        daemon.running_since[name] = wall_clock()
+        run = self._engine.run(name)
+        del daemon.running_since[name]
+        seconds = time.monotonic() - began
+        self._metrics.count_run(run, seconds)
+        if run.error:
+            self._retry_at[name] = time.monotonic() + self._backoffs[name].next()
+            if self._engine.status(name).failure != failure:
+                log.error("run failed", detector=name, exc_info=run.error)
+            return
+        self._backoffs[name].reset()
+        daemon.has_run.add(name)
+        daemon.milestones[Milestone.RAN, name] = wall_clock()
+        report = log.info if failure else log.debug
+        report("run finished", detector=name, seconds=round(seconds, 3), alerts=len(run.alerts))
+        if run.alerts:
+            daemon.nudge_sinks()
