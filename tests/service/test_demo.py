@@ -73,7 +73,7 @@ def read_until_idle(source):
     while not source.status().idle:
         steps += source.poll()
     (*_, progress) = (step for step in steps if isinstance(step, Progress))
-    return steps, progress.positions[PARTITION]
+    return steps, progress.offsets[PARTITION]
 
 
 @pytest.mark.parametrize("bars", [Bars(2000), Bars(DAY), Bars(DAY, ZoneInfo("Pacific/Auckland"))])

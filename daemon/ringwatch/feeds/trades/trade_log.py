@@ -99,4 +99,5 @@ class Corrections:
 
 
 def _slots(keys: NDArray[np.uint64]) -> NDArray[np.int64]:
-    return np.bitwise_and(keys.view(np.int64), 2**_FILTER_BITS - 1, dtype=np.int64)
+    slots: NDArray[np.int64] = keys.view(np.int64) & (2**_FILTER_BITS - 1)
+    return slots
