@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from ringwatch.reference import Reference
 from ringwatch.store import database
 from ringwatch.store.database import FILE_NAME, MIGRATIONS, Database
 from tests.support.state_sample import LAST_DAY, POSITIONS, REFERENCE, SAMPLES
@@ -14,7 +15,7 @@ from tests.support.timeline import Timeline
 SCHEMA = "SELECT type, name, sql FROM sqlite_master ORDER BY name"
 
 
-@pytest.fixture(params=sorted(SAMPLES.glob("*.gz")), ids=lambda path: path.name)
+@pytest.fixture(params=sorted(SAMPLES.glob("format-*.gz")), ids=lambda path: path.name)
 def sample(request, tmp_path):
     packed = request.param.read_bytes()
     (tmp_path / FILE_NAME).write_bytes(gzip.decompress(packed))
@@ -47,6 +48,25 @@ def test_a_sample_carries_on_where_it_stopped(sample):
     ids = {event["subject"] for event in watch.stored()}
     assert watch.sees("abcd", "pq") == ["dissolved uvwx", "grew abcd", "(formed pq)"]
     assert {alert.subject for alert in watch.alerts[:2]} < ids
+
+
+def test_groups_of_format_1_keep_their_dates_cases_and_holds(tmp_path):
+    """`ab` is held back for its affiliation, `wx` grew by `y`, and holdings bore that out."""
+    packed = (SAMPLES / "held-back-in-format-1.db.gz").read_bytes()
+    (tmp_path / FILE_NAME).write_bytes(gzip.decompress(packed))
+    watch = Timeline(tmp_path)
+    watch.day = 7
+    assert watch.sees("ab", "wxy") == []
+    groups = {
+        (account, detector): part["groups"][0]
+        for account in "xy"
+        for detector, part in watch.engine.explain(account)["detectors"].items()
+        if part["groups"]
+    }
+    assert [groups[a, "returns"]["since"][:10] for a in "xy"] == ["2020-01-10", "2020-01-12"]
+    assert groups["x", "returns"]["case"] == groups["x", "holdings"]["case"]
+    watch.engine.use_reference(Reference())
+    assert watch.runs_owed() == ["formed ab"]
 
 
 def test_a_migration_is_applied_whole_or_not_at_all(sample, monkeypatch):

@@ -87,7 +87,7 @@ def test_all_forms_over_several_partitions_and_an_empty_one(kafka, follower):
             ("held", 2, "a", {}),
             ("close", 2),
         ]
-        assert follower.source.status().lag == {"returns": 0, "holdings": 0}
+        assert follower.source.status().lag == dict.fromkeys(kafka.topics, 0)
 
 
 def test_every_codec_is_read(kafka, follower):
@@ -148,9 +148,9 @@ def test_a_partition_that_runs_ahead_is_paused(kafka, follower, monkeypatch):
     bulky = [one(day, "a") | {"note": "z" * 600_000} for day in range(12)]
     send(kafka, kafka.returns_topic, bulky)
     with follower.running(quiet=timedelta(seconds=3)):
-        lanes = follower.source._pacers[kafka.returns_topic].lanes
+        buffers = follower.source._watermarks[kafka.returns_topic].buffers
         steps = follower.until(lambda _: follower.closed)
-        assert lanes[0].read < 6
+        assert buffers[0].read < 6
         steps += follower.read_to(12)
     assert outline(steps) == " ".join(f"a{day} |{day}" for day in range(12))
 

@@ -100,7 +100,10 @@ class Analysis(Protocol):
         """The accounts that have data but cannot be compared."""
 
     def propose(self) -> Sequence[Finding]:
-        """Sets that beat the budget. They may overlap each other, and repeat known groups."""
+        """Sets that beat the budget. They may overlap each other, and repeat known groups.
+
+        It may raise TooLittleData, where a market is too small to search but not to ask about.
+        """
 
     def support(self, groups: Sequence[AccountSet]) -> Sequence[Support]: ...
 

@@ -134,6 +134,7 @@ class DetectorRunner:
         self._latest = None
         try:
             analysis = self._detector.analyse(context)
+            proposals = analysis.propose()
         except TooLittleData as reason:
             self.state, self._waiting = replace(before, owed=False), str(reason)
             return []
@@ -142,7 +143,7 @@ class DetectorRunner:
         blind = any(coverage[feed].collapsed for feed in feeds)
         recovering = any(coverage[feed].recovering(time) for feed in feeds)
         patience = Patience(time, Presence(snapshots, left_out, blind, recovering), self.settings)
-        matcher = Matcher(analysis, self.entry.separate_patterns)
+        matcher = Matcher(analysis, proposals, self.entry.separate_patterns)
         advanced = time != before.last_run
         groups, changes = Tracker(self.name, before.groups, matcher, patience).run(advanced)
 

@@ -59,8 +59,11 @@ class SettingsChange:
 
         @cache
         def proposals() -> list[set[str]]:
-            findings = (finding for analysis in analyses() for finding in analysis.propose())
-            return [set(finding.accounts.members) for finding in findings]
+            found = []
+            for analysis in analyses():
+                with suppress(TooLittleData):
+                    found += [set(finding.accounts.members) for finding in analysis.propose()]
+            return found
 
         def passed_before(group: Group) -> bool:
             if not (just_changed or group.hold is Hold.SETTINGS):

@@ -3,13 +3,13 @@
 import json
 import math
 import reprlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import msgspec
 
 from ringwatch.bars import Bars, Stamp, refuse_future
-from ringwatch.limits import MAX_ID_LENGTH, MAX_MESSAGE_BYTES
+from ringwatch.limits import MAX_ID_LENGTH, MAX_MESSAGE_BYTES, MAX_RETURN, MAX_WEIGHT
 
 NUMBERS = frozenset((float, int))  # by exact type, which leaves out true and false
 _MOST_NAMED = 20
@@ -56,6 +56,18 @@ def check_number(name: str, written: Any, limit: float) -> float:
     return float(written)
 
 
+def check_return(written: Any) -> float:
+    if (value := check_number("return", written, MAX_RETURN)) < -1:
+        raise ValueError(
+            f"return {value:g} is below -100%, so it may be a code for a missing value"
+        )
+    return value
+
+
+def check_weight(written: Any) -> float:
+    return check_number("weight", written, MAX_WEIGHT)
+
+
 def check_table(name: str, written: Any) -> dict[str, Any]:
     if type(written) is not dict:
         raise ValueError(f"{name} must be an object, not {brief(written)}")
@@ -63,13 +75,13 @@ def check_table(name: str, written: Any) -> dict[str, Any]:
 
 
 def sift(
-    table: Mapping[str, Any], key_name: str, value_name: str, limit: float
+    table: Mapping[str, Any], key_name: str, check: Callable[[Any], float]
 ) -> tuple[dict[str, float], list[str]]:
     """The good entries, and what is wrong with each of the others."""
     good, problems = {}, []
     for key, value in table.items():
         try:
-            good[check_id(key_name, key)] = check_number(value_name, value, limit)
+            good[check_id(key_name, key)] = check(value)
         except ValueError as error:
             problems.append(f"{brief(key)}: {error}")
     return good, problems

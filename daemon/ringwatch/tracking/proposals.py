@@ -1,7 +1,7 @@
 """What a run's proposals add to the groups that are already known."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ringwatch.detectors.analysis import AccountSet, Analysis, Finding, Members, Support
@@ -22,6 +22,7 @@ class News:
 @dataclass(frozen=True)
 class Matcher:
     analysis: Analysis
+    proposals: Sequence[Finding]
     separate_patterns: bool
 
     def overlapping(self, index: GroupIndex, accounts: AccountSet) -> list[tuple[Group, int]]:
@@ -34,7 +35,7 @@ class Matcher:
 
     def sort_out(self, known: GroupIndex, supports: Mapping[str, Support]) -> News:
         news, accepted = News(), GroupIndex()
-        proposals = [finding for finding in self.analysis.propose() if finding.margin >= 0]
+        proposals = [finding for finding in self.proposals if finding.margin >= 0]
         for finding in sorted(proposals, key=lambda each: (-each.margin, each.accounts.members)):
             accounts = finding.accounts
             old, fresh = self.overlapping(known, accounts), self.overlapping(accepted, accounts)

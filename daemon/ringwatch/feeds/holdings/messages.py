@@ -9,13 +9,13 @@ from ringwatch.feeds.holdings.batch import HoldingsBatch, HoldingsUpdate
 from ringwatch.feeds.rules import (
     Stamps,
     check_id,
-    check_number,
     check_table,
+    check_weight,
     name_some,
     read_object,
     sift,
 )
-from ringwatch.limits import MAX_POSITIONS, MAX_WEIGHT
+from ringwatch.limits import MAX_POSITIONS
 
 
 class HoldingsDecoder(Decoder):
@@ -34,7 +34,7 @@ class HoldingsDecoder(Decoder):
         elif "positions" in message:
             raise ValueError("a message has either 'positions' or 'instrument', not both")
         else:
-            weight = check_number("weight", message["weight"], MAX_WEIGHT)
+            weight = check_weight(message["weight"])
             positions = {check_id("instrument", message["instrument"]): weight}
         return bar, HoldingsUpdate(time, account, positions, whole)
 
@@ -51,7 +51,7 @@ def _portfolio(table: dict[str, Any]) -> dict[str, float]:
     """All of it or nothing: with a position left out, it would be another portfolio."""
     if len(table) > MAX_POSITIONS:
         raise ValueError(f"the portfolio has {len(table):,} positions, over {MAX_POSITIONS:,}")
-    positions, problems = sift(table, "instrument", "weight", MAX_WEIGHT)
+    positions, problems = sift(table, "instrument", check_weight)
     if problems:
         raise ValueError(f"the portfolio has bad positions: {name_some(problems)}")
     return positions

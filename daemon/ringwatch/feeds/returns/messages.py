@@ -13,7 +13,7 @@ from ringwatch.feeds.returns.batch import ReturnBatch
 from ringwatch.feeds.rules import (
     NUMBERS,
     Stamps,
-    check_number,
+    check_return,
     check_table,
     name_some,
     read_object,
@@ -27,9 +27,7 @@ class _Plain(msgspec.Struct, gc=False, forbid_unknown_fields=True):
 
     time: str | int
     account: str
-    value: Annotated[float, msgspec.Meta(ge=-MAX_RETURN, le=MAX_RETURN)] = msgspec.field(
-        name="return"
-    )
+    value: Annotated[float, msgspec.Meta(ge=-1, le=MAX_RETURN)] = msgspec.field(name="return")
 
 
 _decode_plain = msgspec.json.Decoder(_Plain).decode
@@ -65,7 +63,7 @@ class ReturnsDecoder(Decoder):
                 raise ValueError("a message has either 'return' or 'returns', not both")
             return self._read_bar(record, bar, time, check_table("returns", message["returns"]))
         account = message["account"]
-        value = check_number("return", message["return"], MAX_RETURN)
+        value = check_return(message["return"])
         return bar, time, self._accounts.code(account), value
 
     def _gather(self, records: Sequence[Record], run: list[Any]) -> Decoded:
@@ -78,10 +76,10 @@ class ReturnsDecoder(Decoder):
         if NUMBERS.issuperset(map(type, table.values())):
             with suppress(ValueError, OverflowError):
                 values = np.fromiter(table.values(), np.float64, len(table))
-                if np.abs(values).max() <= MAX_RETURN:
+                if values.min() >= -1 and values.max() <= MAX_RETURN:
                     codes = self._accounts.codes_of_bar(list(table))
                     return self._decoded([record], bar, np.full(len(codes), time), codes, values)
-        good, problems = sift(table, "account", "return", MAX_RETURN)
+        good, problems = sift(table, "account", check_return)
         decoded = self._read_bar(record, bar, time, good)
         decoded.flaw = f"{len(problems):,} of {len(table):,} values: {name_some(problems)}"
         return decoded
