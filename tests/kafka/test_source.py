@@ -1,5 +1,4 @@
-import time
-from contextlib import closing, contextmanager, suppress
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
@@ -11,59 +10,11 @@ from harness.daemon import wait_for
 from harness.messages import flatten, many, one, outline, portfolio
 from harness.topics import encode, send
 from ringwatch.errors import UserError
-from ringwatch.feeds.steps import BarClosed, Progress
 from ringwatch.kafka_client import create_topics, describe_topics, open_admin, open_producer
-from ringwatch.settings.root import Settings
-from ringwatch.sources.kafka import reader
-from ringwatch.sources.kafka.source import KafkaSource
+from ringwatch.sources.kafka import reader, stuck
+from tests.support.follower import Follower
 
 pytestmark = pytest.mark.xdist_group("kafka")
-QUICK = {"quiet": timedelta(seconds=0.2), "connect_timeout": timedelta(seconds=1)}
-
-
-class Follower:
-    """Stands where the engine does, and keeps what a state folder would."""
-
-    def __init__(self, kafka):
-        self.kafka, self.positions, self.closed = kafka, {}, {}
-
-    @contextmanager
-    def running(self, **changes):
-        settings = Settings(kafka=self.kafka.model_copy(update=QUICK | changes))
-        stored = dict(self.positions), dict(self.closed)
-        self.source = KafkaSource(settings, *stored, lambda batch: {}, until_idle=True)
-        with closing(self.source):
-            yield self
-
-    def until(self, condition):
-        """The steps that come before the condition holds. It is given the source's status."""
-        steps, deadline = [], time.monotonic() + 90
-        while True:
-            steps += self.poll()
-            if condition(self.source.status()):
-                return steps
-            assert time.monotonic() < deadline, (self.source.status(), outline(steps))
-
-    def poll(self):
-        steps = self.source.poll()
-        for step in steps:
-            if isinstance(step, Progress):
-                self.positions |= step.offsets
-            elif isinstance(step, BarClosed):
-                self.closed[step.feed] = step.bar
-        self.source.committed(self.positions)
-        return steps
-
-    def read_to(self, offset):
-        """Until the partitions' offsets add up to this, and all is quiet."""
-        return self.until(lambda status: status.idle and self.applied() == offset)
-
-    def applied(self):
-        return sum(position.offset for position in self.positions.values())
-
-    def catch_up(self, **changes):
-        with self.running(**changes):
-            return outline(self.until(lambda status: status.idle))
 
 
 @pytest.fixture
@@ -101,7 +52,7 @@ def test_every_codec_is_read(kafka, follower):
 def test_aborted_records_are_skipped_and_an_open_transaction_holds_the_bar(
     kafka, follower, monkeypatch
 ):
-    monkeypatch.setattr(reader, "_STUCK_SECONDS", 1)
+    monkeypatch.setattr(stuck, "_STUCK_SECONDS", 1)
     create_topics(kafka, kafka.returns_topic, partitions=2)
     send(kafka, kafka.returns_topic, [one(0, "a"), one(1, "a")])
 
@@ -117,6 +68,7 @@ def test_aborted_records_are_skipped_and_an_open_transaction_holds_the_bar(
         with follower.running():
             early = follower.until(lambda _: follower.applied() == 2)
             early += follower.until(lambda status: "partition 1 at offset 2" in status.problem)
+            assert "transaction is still open" in follower.source.status().problem
             assert (outline(early), follower.source.status().idle) == ("", False)
             producer.commit_transaction()
             begin(one(9, "aborted"))

@@ -2,9 +2,9 @@
 
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -14,7 +14,7 @@ from kafka import OffsetAndMetadata, OffsetSpec, TopicPartition, errors
 from ringwatch.errors import UserError
 from ringwatch.kafka_client import (
     TopicInfo,
-    describe_topics,
+    describe_inputs,
     open_admin,
     open_consumer,
     security_options,
@@ -38,6 +38,13 @@ class Metadata:
     topics: Mapping[str, TopicInfo]
     starts: Mapping[Key, int]
     ends: Mapping[Key, int]  # past any open transaction, whose records must be waited for
+    stable_ends: Mapping[Key, int] = field(default_factory=dict)  # before one; of `suspects` only
+    denied: Set[str] = frozenset()  # topics that may not be read; they are not in `topics`
+
+    def why_absent(self, topic: str) -> str:
+        if topic in self.denied:
+            return f"Kafka does not allow this user to read topic {topic}"
+        return f"topic {topic} does not exist"
 
 
 class MetadataPoller:
@@ -48,6 +55,7 @@ class MetadataPoller:
         self.latest: Metadata | None = None  # None while the brokers are out of reach
         self.problem = ""
         self.to_commit: Mapping[Key, int] = {}
+        self.suspects: list[Any] = []  # partitions that may be stuck
         self._committed: Mapping[Key, int] = {}
         self._next_commit = self._renew_at = 0.0
         self._commit_failed = False
@@ -94,23 +102,28 @@ class MetadataPoller:
             self._consumer_wanted = False
             self._consumers.put(consumer)
         asked_at = time.monotonic()
-        topics = describe_topics(self._admin, self._settings.topics.values())
+        topics, denied = describe_inputs(self._admin, self._settings.topics.values())
         keys = [TopicPartition(name, n) for name in topics for n in range(topics[name].partitions)]
         starts = self._offsets(keys, OffsetSpec.EARLIEST)
         ends = self._offsets(keys, OffsetSpec.LATEST)
+        suspects = [key for key in self.suspects if key in ends]
+        stable_ends = self._offsets(suspects, OffsetSpec.LATEST, "read_committed")
         now = time.monotonic()
         # A broker that hung has kept the producers waiting too.
         prompt = now - asked_at < self._settings.connect_timeout.total_seconds()
         since = self.latest.reachable_since if self.latest and prompt else now
         if self.problem:
             log.info("Kafka is reachable again")
-        self.latest, self.problem = Metadata(asked_at, since, topics, starts, ends), ""
+        self.latest = Metadata(asked_at, since, topics, starts, ends, stable_ends, denied)
+        self.problem = ""
         if now >= self._next_commit:
             self._next_commit = now + _COMMIT_EVERY
             self._commit()
 
-    def _offsets(self, keys: list[Any], spec: Any) -> dict[Key, int]:
-        found = self._admin.list_partition_offsets(dict.fromkeys(keys, spec))
+    def _offsets(
+        self, keys: list[Any], spec: Any, level: str = "read_uncommitted"
+    ) -> dict[Key, int]:
+        found = self._admin.list_partition_offsets(dict.fromkeys(keys, spec), level)
         return {key: found[key].offset for key in keys}
 
     def _fail(self, error: Exception) -> None:

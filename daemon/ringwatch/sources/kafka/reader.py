@@ -2,18 +2,19 @@
 
 import gc
 import time
-from collections import Counter
 from collections.abc import Mapping
 from operator import attrgetter
 from typing import Any
 
-import structlog
 from kafka import TopicPartition, errors
 
-from ringwatch.feeds.decoding import Decoder, Record
+from ringwatch.feeds.decoding import Decoded, Decoder, Record
+from ringwatch.kafka_consumer import UnreadableBatch
+from ringwatch.sources.kafka.compaction import CompactionCheck
 from ringwatch.sources.kafka.continuity import report_loss
 from ringwatch.sources.kafka.metadata import Metadata, MetadataPoller
 from ringwatch.sources.kafka.partition_buffer import PartitionBuffer
+from ringwatch.sources.kafka.stuck import StuckPartitions
 from ringwatch.sources.kafka.watermark import Watermark
 
 CONSUMER_OPTIONS = {
@@ -24,10 +25,7 @@ CONSUMER_OPTIONS = {
 }
 # Shared between all partitions. Decoded, it takes a few times as much memory.
 _READ_AHEAD_BYTES = 16 * 2**20
-_STUCK_SECONDS = 120
 _essentials = attrgetter("offset", "key", "value")
-
-log = structlog.get_logger()
 
 
 class Reader:
@@ -43,14 +41,14 @@ class Reader:
         self._consumer: Any = None
         self._buffers: dict[Any, PartitionBuffer] = {}
         self._paused: set[Any] = set()
-        self._fruitless: Counter[Any] = Counter()  # polls since a partition last gave a record
-        self._failure = ""
+        self._stuck = StuckPartitions(poller)
+        self._compaction: dict[Any, CompactionCheck] = {}
         self._polled_metadata = False
         self.last_read = float("-inf")
         self.problem = ""
 
     def follow(self, metadata: Metadata, changed: bool) -> None:
-        """Take in a metadata that the buffers have been checked against."""
+        """Take in metadata that the buffers have been checked against."""
         if changed:
             self.drop_consumer()
         self._buffers = {
@@ -58,10 +56,16 @@ class Reader:
             for topic in metadata.topics
             for number, buffer in self._watermarks[topic].buffers.items()
         }
+        for key in self._buffers.keys() - self._compaction.keys():
+            buffer = self._buffers[key]
+            history_end = buffer.end if buffer.bar is None else 0
+            self._compaction[key] = CompactionCheck(key, history_end, self._accept_gaps)
         if self._consumer is None and self._buffers and metadata.asked_at > self.last_read:
             self._connect()
-        self._fruitless = Counter({key: self._fruitless[key] + 1 for key in self._awaited()})
-        self.problem, self._polled_metadata = self._find_problem(), True
+        awaited = {key: self._buffers[key].read for key in self._awaited()}
+        refusals = self._consumer.refusals if self._consumer else {}
+        self.problem = self._stuck.find_problem(metadata, awaited, refusals)
+        self._polled_metadata = True
 
     def read(self, wait: float) -> None:
         if self._consumer is None:
@@ -80,15 +84,17 @@ class Reader:
             self.drop_consumer()
             return
         except Exception as error:  # after any error, its next poll may spin for ever
-            if str(error) != self._failure:
-                log.warning("reading from Kafka failed", problem=str(error))
-            self._failure = str(error)
+            self._stuck.note_failure(error)
             self.drop_consumer()
             return
         self.last_read, now = time.monotonic(), time.time_ns() // 1_000_000
         for key, records in fetched.items():
-            self._buffers[key].add(self._decoders[key.topic].decode(records, now), self.last_read)
-            del self._fruitless[key]
+            if key in self._consumer.compacted:
+                self._consumer.compacted.remove(key)
+                self._compaction[key].note_gap(max(self._buffers[key].end, records[-1][0] + 1))
+            self._compaction[key].check(records)
+            self._buffers[key].add(_decode(self._decoders[key.topic], records, now), self.last_read)
+            self._stuck.note_progress(key)
 
     def drop_consumer(self) -> None:
         """The next one starts where the buffers end, after they have been checked again."""
@@ -126,7 +132,7 @@ class Reader:
                 position = self._consumer.position(key, timeout_ms=0)
                 if position > self._buffers[key].read:
                     self._buffers[key].read = position
-                    del self._fruitless[key]
+                    self._stuck.note_progress(key)
         return fetched
 
     def _awaited(self) -> list[Any]:
@@ -137,15 +143,13 @@ class Reader:
             if buffer.read < buffer.end and not self._watermarks[key.topic].ahead(buffer)
         ]
 
-    def _find_problem(self) -> str:
-        for key, polls in self._fruitless.most_common(1):
-            if polls * self._poller.interval > _STUCK_SECONDS:
-                where = f"{key.topic} partition {key.partition} at offset {self._buffers[key].read}"
-                cause = self._failure or "a producer's transaction may have been left open"
-                return f"cannot read {where}: {cause}"
-        if not self._fruitless:
-            self._failure = ""
-        return ""
+
+def _decode(decoder: Decoder, records: list[Record], now: int) -> list[Decoded]:
+    results = decoder.decode(records, now)
+    for decoded in results:
+        if isinstance(value := decoded.records[0][2], UnreadableBatch):
+            decoded.flaw = value.reason  # the decoder has only found that it is not JSON
+    return results
 
 
 def _poll(consumer: Any, wait: float) -> dict[Any, list[Record]]:

@@ -10,7 +10,7 @@ from ringwatch.catalog import FEEDS
 from ringwatch.feeds.decoding import Decoder
 from ringwatch.feeds.steps import PartitionOffset, Step
 from ringwatch.settings.root import Settings
-from ringwatch.sources.kafka.continuity import reconcile
+from ringwatch.sources.kafka.continuity import describe_missing, reconcile
 from ringwatch.sources.kafka.delivery import Delivery, Refuse
 from ringwatch.sources.kafka.metadata import Key, Metadata, MetadataPoller
 from ringwatch.sources.kafka.reader import CONSUMER_OPTIONS, Reader
@@ -54,7 +54,7 @@ class KafkaSource:
         self.committed(offsets)
         self._busy = self._idle = False
         self._lag = dict.fromkeys(FEEDS, 0)
-        self._deleted: list[str] = []
+        self._missing = ""
         self._warned: set[str] = set()
 
     def poll(self) -> list[Step]:
@@ -87,8 +87,7 @@ class KafkaSource:
         self._poller.to_commit = {key: at.offset for key, at in offsets.items() if key[0] in read}
 
     def status(self) -> SourceStatus:
-        deleted = [f"topic {topic} has been deleted" for topic in self._deleted]
-        problem = self._poller.problem or self._reader.problem or "; ".join(deleted)
+        problem = self._poller.problem or self._reader.problem or self._missing
         return SourceStatus(not problem, problem, self._idle and not problem, dict(self._lag))
 
     def close(self) -> None:
@@ -107,8 +106,8 @@ class KafkaSource:
             watermark.reachable_since = metadata.reachable_since
             for number, buffer in watermark.buffers.items():
                 buffer.confirm(metadata.ends.get((topic, number), buffer.end), metadata.asked_at)
-        missing = [topic for topic in self._watermarks if topic not in metadata.topics]
-        self._deleted = [t for t in missing if self._watermarks[t].buffers and not accept_gaps]
+        read_before = [topic for topic, watermark in self._watermarks.items() if watermark.buffers]
+        self._missing = describe_missing(metadata, read_before, accept_gaps)
         self._metadata = metadata
         self._reader.follow(metadata, changed)
 
@@ -116,7 +115,7 @@ class KafkaSource:
         warnings = set()
         for topic, watermark in self._watermarks.items():
             if topic not in metadata.topics:
-                warnings.add(f"topic {topic} does not exist; it will be read once it does")
+                warnings.add(f"{metadata.why_absent(topic)}; it will be read once it can be")
             elif watermark.idle:
                 warnings |= {
                     f"{topic} partition {number} ends with a lone record dated "
