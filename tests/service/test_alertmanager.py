@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,9 +11,12 @@ from ringwatch.settings.root import Settings
 from ringwatch.sinks.alertmanager import AlertmanagerSink
 from ringwatch.sinks.firing_alerts import FiringAlerts
 from ringwatch.sinks.sink import DeliveryFailed, wall_clock
-from ringwatch.store.delivery import Heading
-from ringwatch.tracking.alerts import SEVERITIES
-from tests.support.outbox import drain, store_alert
+from ringwatch.store.alert_log import insert_alert
+from ringwatch.store.database import Database
+from ringwatch.store.delivery import Heading, Outbox
+from ringwatch.store.deployment import name_deployment
+from ringwatch.tracking.alerts import SEVERITIES, Alert
+from tests.support.outbox import drain, store_alert, stored_events
 from tests.support.receivers import Alertmanager
 
 CONSOLE = "https://ringwatch.example.com"
@@ -159,6 +164,36 @@ def test_a_group_that_dissolved_just_before_a_restart_is_resolved(database, outb
     store_alert(database, "dissolved", "a")
     drain(sink_for(alertmanager, outbox, lambda: 0))
     assert firing(alertmanager) == [("b", "warning")]
+
+
+def test_one_deployments_recovery_leaves_the_others_alert_firing(tmp_path, alertmanager):
+    def report(folder, kind):
+        with Database(folder, exclusive=True) as database, closing(Outbox(database)) as outbox:
+            name = name_deployment(database, None)
+            data = {"condition": "no_data", "about": "source", "severity": "warning", "summary": ""}
+            alert = Alert(kind, f"ringwatch.health.{kind}", wall_clock(), "no_data:source", data)
+            with database.write() as sql:
+                insert_alert(sql, alert)
+            drain(sink_for(alertmanager, outbox))
+        assert {event["source"] for event in stored_events(folder)} == {f"ringwatch/{name}"}
+        return name
+
+    report(tmp_path / "equities", "no_data")
+    bonds = report(tmp_path / "bonds", "no_data")
+    assert len(alertmanager.firing()) == 2
+    report(tmp_path / "equities", "recovered")
+    assert [alert["labels"]["deployment"] for alert in alertmanager.firing()] == [bonds]
+
+
+def test_an_upgrade_or_a_new_name_leaves_what_is_firing_alone(database, outbox, alertmanager):
+    store_alert(database, group="before")
+    drain(sink_for(alertmanager, outbox))
+    assert name_deployment(database, "equities") == name_deployment(database, None) == "equities"
+    store_alert(database, "grew", "before")
+    store_alert(database, group="after")
+    drain(sink_for(alertmanager, outbox))
+    named = [(a["labels"]["group"], a["labels"].get("deployment")) for a in alertmanager.firing()]
+    assert sorted(named) == [("after", "equities"), ("before", None)]
 
 
 def test_a_wrong_address_shows_before_there_is_anything_to_send(outbox, alertmanager):

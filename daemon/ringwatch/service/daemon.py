@@ -27,6 +27,7 @@ from ringwatch.sinks.sink import Sink, wall_clock
 from ringwatch.sources.source import Source
 from ringwatch.store.database import Database
 from ringwatch.store.delivery import Outbox
+from ringwatch.store.deployment import name_deployment
 from ringwatch.store.health_log import HealthLog
 from ringwatch.store.state_store import StateStore
 from ringwatch.web.server import HttpServer
@@ -73,6 +74,7 @@ class Daemon:
         with ExitStack() as stack:
             keep = stack.enter_context
             database = keep(Database(settings.state, exclusive=True))
+            daemon.deployment = name_deployment(database, settings.sinks.deployment)
             engine = Engine(
                 settings, keep(open_pool(settings)), keep(closing(StateStore(database)))
             )

@@ -135,9 +135,9 @@ class StatusCollector(Collector):
         yield _single("ready", "Whether the state is loaded and the daemon at work.", daemon.ready)
         keys = [(reading.condition, reading.about) for reading in take_readings(daemon, now)]
         yield _family(
-            "health_condition{condition,about}",
+            "health_condition{condition,about,deployment}",
             "Whether a health condition is raised.",
-            {key: key in daemon.troubles for key in keys},
+            {(*key, daemon.deployment): key in daemon.troubles for key in keys},
         )
         yield _single(
             "backup_last_success_timestamp_seconds",

@@ -34,6 +34,7 @@ class DaemonStatus:
     engine: Engine | None = None
     source: Source | None = None
     sink_workers: Sequence[SinkWorker] = ()
+    deployment: str = ""  # its name, once the state is open
     ready: bool = False
     source_known: bool = False  # its first attempt to connect is over, so its status is no guess
     idle: bool = False  # everything there is has been applied and committed

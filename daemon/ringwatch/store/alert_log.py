@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from ringwatch.store.deployment import event_source
 from ringwatch.tracking.alerts import Alert
 
 
@@ -31,9 +32,8 @@ def insert_alert(
         return
     seq = cursor.lastrowid
     packed = zlib.compress(msgspec.json.encode(exhibit), 1) if exhibit else None
-    connection.execute(
-        "INSERT INTO alert_bodies VALUES (?, ?, ?)", (seq, alert.to_json().decode(), packed)
-    )
+    event = alert.to_json(event_source(connection)).decode()
+    connection.execute("INSERT INTO alert_bodies VALUES (?, ?, ?)", (seq, event, packed))
     connection.executemany(
         "INSERT INTO alert_members VALUES (?, ?)", [(member, seq) for member in alert.members]
     )

@@ -32,12 +32,12 @@ class Alert:
     parents: tuple[str, ...] = ()
     held: bool = False
 
-    def to_json(self) -> bytes:
+    def to_json(self, source: str = "ringwatch") -> bytes:
         return msgspec.json.encode(
             {
                 "specversion": "1.0",
                 "id": self.id,
-                "source": "ringwatch",
+                "source": source,
                 "subject": self.subject,
                 "type": self.type,
                 "time": format_time(self.time),
