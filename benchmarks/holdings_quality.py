@@ -10,17 +10,20 @@ from pathlib import Path
 import numpy as np
 from scipy.sparse import csr_array
 
-from harness.holdings_markets import plant_ring, real_funds, sectors, snapshot_of, unrelated
+from harness.holdings_markets import (
+    analyse,
+    plant_ring,
+    real_funds,
+    sectors,
+    snapshot_of,
+    unrelated,
+)
 from ringwatch.bars import format_short
-from ringwatch.detectors.detection import Context, Members
-from ringwatch.detectors.holdings.detector import HoldingsDetector
-from ringwatch.detectors.holdings.settings import HoldingsSettings
+from ringwatch.detectors.analysis import AccountSet, Members
 from ringwatch.feeds.holdings.snapshot import HoldingsSnapshot
 from ringwatch.reference import Reference
-from ringwatch_algorithms.pool import ThreadPool
 
 SECTORS = sectors()
-POOL = ThreadPool()
 YEARS = {500: 100, 3000: 50, 30_000: 20}
 SHARED = range(4, 10)
 RING_SIZES = 2, 3, 5, 8, 20
@@ -54,12 +57,10 @@ NULL_MARKETS: dict[str, tuple[Draw, Reference, float]] = {
 }
 
 
-def new_groups(
-    snapshot: HoldingsSnapshot, context: Context, method: str = "tested"
-) -> list[Members]:
-    detection = HoldingsDetector(HoldingsSettings(method=method), POOL).detect(snapshot, context)
-    assert detection
-    return [finding.members for finding in detection.findings if finding.margin >= 0]
+def new_groups(snapshot: HoldingsSnapshot, reference: Reference, method: str) -> list[Members]:
+    return [
+        found.accounts.members for found in analyse(snapshot, reference, method=method).propose()
+    ]
 
 
 def print_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
@@ -75,9 +76,11 @@ def false_alerts(random: np.random.Generator, name: str, accounts: int) -> str:
         market = draw(random, accounts)
         starts = range(0, int(in_rings * accounts), 5)
         rings = [plant_ring(random, market, range(start, start + 5), 8) for start in starts]
-        ring_of = {account: ring for ring in rings for account in ring}
-        for members in new_groups(snapshot_of(market), Context(rings, reference=reference)):
-            count += len({ring_of.get(account, account) for account in members}) > 1
+        known = {account for ring in rings for account in ring}
+        analysis = analyse(snapshot_of(market), reference, rings)
+        for found in analysis.propose():
+            count += len(set(found.accounts.members) - known) > 1
+        count += sum(bool(s.candidates) for s in analysis.support(list(map(AccountSet, rings))))
     return f"{count / YEARS[accounts]:.2g} ({count})"
 
 
@@ -89,7 +92,7 @@ def recall(random: np.random.Generator, size: int, shared: int) -> str:
         starts = range(0, 10 * size, size)
         rings = [set(plant_ring(random, market, range(s, s + size), shared)) for s in starts]
         for method in "tested", "paper":
-            groups = new_groups(snapshot_of(market), Context(reference=SECTORS), method)
+            groups = new_groups(snapshot_of(market), SECTORS, method)
             found[method] += sum(
                 any(len(ring & set(group)) >= 0.75 * len(ring | set(group)) for group in groups)
                 for ring in rings
@@ -110,9 +113,7 @@ def company_pairs(data: Path) -> Iterable[list[str]]:
     for quarter in quarters:
         cells = [format_short(quarter.time), f"{len(quarter.accounts):,}"]
         for method, known in ("tested", reference), ("tested", Reference()), ("paper", reference):
-            groups = new_groups(
-                quarter, Context(reference=Reference({}, known.instruments)), method
-            )
+            groups = new_groups(quarter, Reference({}, known.instruments), method)
             families = (n for group in groups for n in Counter(map(company.get, group)).values())
             same = sum(math.comb(size, 2) for size in families)
             cells.append(f"{same:,} at {same / sum(math.comb(len(g), 2) for g in groups):.0%}")

@@ -12,12 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from benchmarks import holdings_markets as markets
 from benchmarks.figure import Figure, best_time
+from harness import holdings_markets as markets
 from ringwatch.bars import DAY
-from ringwatch.detectors.detection import Context
-from ringwatch.detectors.holdings.detector import HoldingsDetector
-from ringwatch.detectors.holdings.settings import HoldingsSettings
 from ringwatch.engine.engine import Engine
 from ringwatch.feeds.holdings.batch import HoldingsBatch
 from ringwatch.feeds.holdings.snapshot import HoldingsSnapshot
@@ -70,17 +67,15 @@ def against_dense(snapshot: HoldingsSnapshot, reference: Reference) -> Figure:
     )
     dbscan = DBSCAN(0.14, min_samples=3, metric="precomputed")
     dense = best_time(lambda: dbscan.fit(dense_composite(weights, sectors)))
-    detector = HoldingsDetector(HoldingsSettings(), ThreadPool())
-    context = Context(reference=reference)
-    ours = best_time(lambda: detector.detect(snapshot, context), repeats=7)
-    detection = detector.detect(snapshot, context)
-    assert detection
-    evidence = best_time(lambda: list(map(detection.describe, detection.findings)), repeats=2)
+    ours = best_time(lambda: markets.analyse(snapshot, reference).propose(), repeats=7)
+    analysis = markets.analyse(snapshot, reference)
+    findings = analysis.propose()
+    evidence = best_time(lambda: [analysis.describe(found, ()) for found in findings], repeats=2)
     return Figure(
         f"Holdings run on {len(snapshot.accounts):,} real funds: times faster than dense DBSCAN",
         dense / ours,
         f"{ours * 1000:.0f} ms against {dense:.2f} s; evidence for all "
-        f"{len(detection.findings):,} groups takes another {evidence:.2f} s",
+        f"{len(findings):,} groups takes another {evidence:.2f} s",
         least=20,
     )
 

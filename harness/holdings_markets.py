@@ -3,15 +3,19 @@
 from collections.abc import Container, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 
-from ringwatch.detectors.detection import Members
+from ringwatch.detectors.analysis import AccountSet, Analysis, Context, Members
+from ringwatch.detectors.holdings.detector import HoldingsDetector
+from ringwatch.detectors.holdings.settings import HoldingsSettings
 from ringwatch.feeds.holdings.batch import HoldingsBatch, HoldingsUpdate
 from ringwatch.feeds.holdings.snapshot import HoldingsSnapshot
 from ringwatch.reference import Instrument, Reference
+from ringwatch_algorithms.pool import ThreadPool
 
 START = 1_640_908_800_000  # 2021-12-31
 SECTORS = 25
@@ -106,6 +110,20 @@ def snapshot_of(market: csr_array, time: int = START) -> HoldingsSnapshot:
         weights=market.data.copy(),
         left_out={},
     )
+
+
+def analyse(
+    snapshot: HoldingsSnapshot,
+    reference: Reference,
+    known: Sequence[Members] = (),
+    *,
+    previous_time: int | None = None,
+    threads: int | None = None,
+    **settings: Any,
+) -> Analysis:
+    groups = list(map(AccountSet, known))
+    context = Context(snapshot.time, {"holdings": snapshot}, groups, previous_time, None, reference)
+    return HoldingsDetector(HoldingsSettings(**settings), ThreadPool(threads)).analyse(context)
 
 
 def updates_of(market: csr_array, time: int = START) -> Iterator[HoldingsUpdate]:

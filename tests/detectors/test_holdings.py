@@ -11,6 +11,7 @@ from scipy.sparse import csr_array, vstack
 from harness.holdings_markets import (
     START,
     account,
+    analyse,
     instrument,
     plant_ring,
     sectors,
@@ -18,15 +19,13 @@ from harness.holdings_markets import (
     unrelated,
 )
 from ringwatch.bars import DAY
-from ringwatch.detectors.detection import Context
-from ringwatch.detectors.holdings.detector import HoldingsDetector
-from ringwatch.detectors.holdings.market import Market
+from ringwatch.detectors.analysis import AccountSet, TooLittleData
+from ringwatch.detectors.holdings.groups import RowGroups
+from ringwatch.detectors.holdings.market import HoldingsMarket
 from ringwatch.detectors.holdings.null import rarity
 from ringwatch.detectors.holdings.settings import HoldingsSettings
-from ringwatch.detectors.holdings.significance import score_groups
 from ringwatch.feeds.snapshot import LeftOut
-from ringwatch.reference import Instrument, Reference
-from ringwatch_algorithms.pool import ThreadPool
+from ringwatch.reference import Account, Instrument, Reference
 
 SECTORS = sectors()
 
@@ -36,13 +35,24 @@ def random():
     return np.random.default_rng(0)
 
 
-def detect(market, known=(), reference=SECTORS, threads=1, **settings):
-    detector = HoldingsDetector(HoldingsSettings(**settings), ThreadPool(threads))
-    return detector.detect(snapshot_of(market), Context(known, reference=reference))
+def run(market, known=(), reference=SECTORS, **options):
+    return analyse(snapshot_of(market), reference, known, **options)
 
 
 def groups(market, **options):
-    return {finding.members for finding in detect(market, **options).findings}
+    return {finding.accounts.members for finding in run(market, **options).propose()}
+
+
+def support(market, *known, **options):
+    return run(market, known, **options).support(list(map(AccountSet, known)))
+
+
+def staying(standing):
+    return tuple(name for name, fit in standing.members.items() if fit >= 0)
+
+
+def one_fund(*names):
+    return replace(SECTORS, accounts=dict.fromkeys(names, Account(portfolio="fund")))
 
 
 def with_rows(market, *portfolios):
@@ -62,13 +72,13 @@ def even(*spans):
 def test_each_ring_is_one_group_and_pairs_count(random, reference):
     market = unrelated(random, [10] * 3000)
     rings = {plant_ring(random, market, range(40 * k, 40 * k + k), 8) for k in (2, 3, 8, 30)}
-    findings = detect(market, reference=reference).findings
-    assert {finding.members for finding in findings} == rings
-    by_size = sorted(findings, key=lambda finding: len(finding.members))
+    findings = run(market, reference=reference).propose()
+    assert {finding.accounts.members for finding in findings} == rings
+    by_size = sorted(findings, key=lambda finding: len(finding.accounts.members))
     assert 0 < by_size[0].margin < by_size[1].margin < by_size[2].margin < by_size[3].margin
 
 
-def test_share_classes_do_not_shut_out_the_rest_of_their_ring(random):
+def test_clones_do_not_shut_out_the_rest_of_their_ring(random):
     market = unrelated(random, [10] * 1000)
     ring = plant_ring(random, market, range(4), 7)
     assert groups(vstack([market, market[[0, 1]]]).tocsr()) == {
@@ -121,21 +131,46 @@ def test_the_side_of_a_position_matters(random):
     longs = even(range(2000, 2010))
     shorts = {column: -weight for column, weight in longs.items()}
     market, names = with_rows(unrelated(random, [10] * 500), longs, shorts, shorts)
-    detection = detect(market)
-    (finding,) = detection.findings
-    assert finding.members == names[1:]
-    position = detection.describe(finding).details["shared_positions"][0]
+    analysis = run(market)
+    (finding,) = analysis.propose()
+    assert finding.accounts.members == names[1:]
+    position = analysis.describe(finding, ()).details["shared_positions"][0]
     assert position["weights"] == dict.fromkeys(names[1:], -5.0)
 
 
-@pytest.mark.parametrize(
-    ("accounts", "size"), [(3, 2), (4, 3), (5, 2), (5, 4), (10, 8), (20, 8), (50, 2), (50, 40)]
-)
+@pytest.mark.parametrize(("accounts", "size"), [(10, 2), (10, 8), (20, 8), (50, 2), (50, 40)])
 def test_a_ring_in_a_tiny_market(random, accounts, size):
     market = unrelated(random, [10] * accounts)
     assert groups(market) == set()
     ring = plant_ring(random, market, range(size), 8)
     assert groups(market) == {ring}
+
+
+def test_a_short_list_gives_no_group_but_can_be_compared(random):
+    market = unrelated(random, [10] * 6)
+    ring = plant_ring(random, market, range(2), 8)
+    analysis = run(market)
+    with pytest.raises(TooLittleData, match=r"only 6 can be compared.*`ringwatch compare`"):
+        analysis.propose()
+    assert analysis.compare(ring).log10_p < -1
+    assert analysis.compare((account(3), account(4))).log10_p == 0
+    alone = run(market[:2]).compare(ring)
+    assert alone.log10_p is None
+    assert alone.evidence.observation.startswith("They have 8 positions in common")
+
+
+def test_narrow_sectors_keep_to_the_budget_when_no_sectors_are_given(random):
+    years = [unrelated(random, [10] * 500, 1000, specialists=0.3) for _ in range(40)]
+    assert sum(len(groups(market, reference=Reference())) for market in years) <= 1
+    ring = plant_ring(random, years[0], range(3), 8)
+    assert groups(years[0], reference=Reference()) == {ring}
+
+
+@pytest.mark.parametrize("accounts", [100, 3000])
+def test_customers_with_a_few_popular_stocks_are_no_ring(random, accounts):
+    for _ in range(8):
+        market = unrelated(random, random.geometric(0.35, accounts).clip(1, 5), 100)
+        assert groups(market, reference=Reference()) == set()
 
 
 def test_a_menu_that_everyone_holds_is_no_ring(random):
@@ -173,10 +208,12 @@ def test_false_groups_keep_to_the_budget(random, breadths, instruments):
 def test_the_null_keeps_popularity_and_breadth(random):
     held = unrelated(random, [4, 30, 120] * 100, 400)
     one_sector = Reference({}, dict.fromkeys(SECTORS.instruments, Instrument(sector="all")))
-    null = Market.of(snapshot_of(held), one_sector, HoldingsSettings()).null
+    null = HoldingsMarket(snapshot_of(held), one_sector, HoldingsSettings()).null
     columns = null.holders > 0
-    appetite = null.appetite[null.indptr[:-1]]
-    odds = np.outer(appetite, (null.pull * null.holders / (null.kinds - null.holders))[columns])
+    row_odds = null.entry_odds[null.indptr[:-1]]
+    odds = np.outer(
+        row_odds, (null.column_odds * null.holders / (null.kinds - null.holders))[columns]
+    )
     chances = odds / (1 + odds)
     np.testing.assert_allclose(chances.sum(axis=0), null.holders[columns], rtol=0.05)
     np.testing.assert_allclose(chances.sum(axis=1), np.diff(null.indptr), rtol=0.05)
@@ -186,9 +223,9 @@ def test_the_null_keeps_popularity_and_breadth(random):
 @pytest.mark.parametrize("size", [2, 3, 6])
 def test_scores_of_chance_groups_are_bounded_by_their_tail(random, size):
     held = unrelated(random, random.integers(5, 40, 600), 200)
-    null = Market.of(snapshot_of(held), SECTORS, HoldingsSettings()).null
-    members = np.concatenate([random.permutation(600) for _ in range(20 * size)])
-    scores = score_groups(null, np.arange(0, len(members) + 1, size), members).overlap
+    market = HoldingsMarket(snapshot_of(held), SECTORS, HoldingsSettings())
+    rows = np.concatenate([random.permutation(600) for _ in range(20 * size)])
+    scores = market.scores(RowGroups(rows, np.arange(len(rows)) // size, len(rows) // size)).overlap
     for bar in 1, 3, 5:
         assert np.mean(scores >= bar) <= math.exp(-bar)
 
@@ -196,19 +233,12 @@ def test_scores_of_chance_groups_are_bounded_by_their_tail(random, size):
 def test_the_budget_is_shared_out_over_event_time(random):
     market = unrelated(random, [10] * 500)
     plant_ring(random, market, range(3), 8)
-    snapshot = snapshot_of(market)
-
-    def run(context, **settings):
-        detector = HoldingsDetector(HoldingsSettings(**settings), ThreadPool(1))
-        return detector.detect(snapshot, context)
-
-    scan = run(Context()).findings[0].margin
-    strict = run(Context(), false_alerts_per_year=0.001).findings[0].margin
-    daily = run(Context(previous_time=START - DAY))
+    scan = run(market).propose()[0].margin
+    strict = run(market, false_alerts_per_year=0.001).propose()[0].margin
+    daily = run(market, previous_time=START - DAY).propose()[0].margin
     assert scan - strict == pytest.approx(2)
-    assert scan - daily.findings[0].margin == pytest.approx(math.log10(365.25 / 4))
-    assert run(Context(previous_time=START, memo=daily.memo)).findings == daily.findings
-    assert run(Context(), false_alerts_per_year=1e-200).findings == []
+    assert scan - daily == pytest.approx(math.log10(365.25 / 4))
+    assert run(market, false_alerts_per_year=1e-200).propose() == []
 
 
 def test_a_known_group_stays_on_less_than_it_takes_to_form(random):
@@ -216,63 +246,133 @@ def test_a_known_group_stays_on_less_than_it_takes_to_form(random):
     loose = [even(range(4), [900], range(start, start + 5)) for start in (1000, 2000, 3000)]
     market, ring = with_rows(market, *loose)
     assert groups(market) == set()
-    (finding,) = detect(market, known=[ring]).findings
-    assert finding.members == ring
-    assert finding.margin < 0
+    assert staying(*support(market, ring)) == ring
+    assert run(market).score([AccountSet(ring)])[0].margin < 0
 
 
-def test_a_known_group_lets_go_of_strangers_and_takes_in_a_newcomer(random):
+@pytest.mark.parametrize("options", [{}, {"method": "paper", "paper_min_samples": 5}])
+def test_a_known_group_lets_go_of_strangers_and_takes_in_a_newcomer(random, options):
     market = unrelated(random, [10] * 1000)
-    ring = plant_ring(random, market, range(5), 8)
-    known = [(*ring[:4], account(500), "closed"), (account(600), account(601))]
-    (finding,) = detect(market, known=known).findings
-    assert finding.members == ring
-    assert finding.margin > 0
+    ring = plant_ring(random, market, range(5), 10)
+    strangers = account(600), account(601)
+    grown, ended = support(market, (*ring[:4], account(500), "unheard of"), strangers, **options)
+    assert staying(grown) == ring[:4]
+    assert grown.members.keys() == {*ring[:4], account(500)}
+    assert grown.candidates.keys() == {ring[4]}
+    assert grown.candidates[ring[4]] >= 0
+    assert (ended.members.keys(), staying(ended), ended.candidates) == ({*strangers}, (), {})
 
 
-def test_a_run_is_repeatable_on_any_pool_and_with_its_own_groups_known(random):
+def test_a_close_pair_outlasts_many_former_members_who_hold_popular_stocks(random):
+    former = [even(range(2), range(start, start + 8)) for start in range(1000, 1080, 8)]
+    market, names = with_rows(
+        unrelated(random, [10] * 1000), *former, *[even(range(3000, 3010))] * 2
+    )
+    assert staying(*support(market, names, reference=Reference())) == names[-2:]
+
+
+def test_a_group_that_splits_keeps_one_part_and_the_other_scores_alone(random):
+    market = unrelated(random, [10] * 1000)
+    large, small = (plant_ring(random, market, rows, 8) for rows in (range(4), range(4, 7)))
+    (standing,) = support(market, large + small)
+    assert (staying(standing), standing.candidates) == (large, {})
+    whole, part = run(market).score([AccountSet(large + small), AccountSet(small)])
+    assert whole.margin < 0 < part.margin
+
+
+def test_overlapping_sets_get_the_same_answers_together_as_alone(random):
+    market = unrelated(random, [10] * 500, 1000, specialists=0.3)
+    ring = plant_ring(random, market, range(6), 8)
+    picks = (random.choice(9, random.integers(2, 7), replace=False) for _ in range(30))
+    sets = [AccountSet(tuple(map(account, sorted(rows)))) for rows in picks]
+    sets += [AccountSet(("not", "there")), AccountSet((ring[0], "not there"))]
+    together, alone = (run(market, reference=Reference()) for _ in range(2))
+    assert together.score(sets) == [alone.score([each])[0] for each in sets]
+    assert together.support(sets) == [alone.support([each])[0] for each in sets]
+    assert [(found.log10_p, found.margin < 0) for found in together.score(sets[-2:])] == [
+        (0, True)
+    ] * 2
+    assert together.score([]) == together.support([]) == []
+
+
+def test_share_classes_count_as_one(random):
+    market = unrelated(random, [10] * 1000)
+    ring = plant_ring(random, market, range(2), 8)
+    (plain,) = run(market).propose()
+    classes = ring[0], account(1000), account(1001)
+    analysis = run(vstack([market, market[[0, 0]]]).tocsr(), reference=one_fund(*classes))
+    (finding,) = analysis.propose()
+    assert finding.accounts.members == (*ring, *classes[1:])
+    assert finding.log10_p == plain.log10_p
+    details = analysis.describe(finding, ()).details
+    assert len(details["members"]) == len(details["shared_positions"][0]["weights"]) == 4
+    assert analysis.compare(classes).log10_p is None
+    assert analysis.nearest(classes[1])[0].account == ring[1]
+    both = analysis.support([finding.accounts, AccountSet(classes)])
+    assert list(map(staying, both)) == [finding.accounts.members, ()]
+
+
+def test_share_classes_whose_lists_differ_are_no_group(random):
+    market = unrelated(random, [10] * 1000)
+    ring = plant_ring(random, market, range(3), 8)
+    assert groups(market, reference=one_fund(*ring)) == set()
+    assert groups(market, reference=one_fund(*ring[:2])) == {ring}
+
+
+def test_a_run_is_repeatable_on_any_pool_and_supports_its_own_groups(random):
     market = unrelated(random, [10] * 3000, 300, specialists=0.3)
     for start in range(0, 600, 6):
         plant_ring(random, market, range(start, start + random.integers(2, 7)), 5 + start % 4)
-    alone = detect(market, reference=Reference()).findings
+    analysis = run(market, reference=Reference(), threads=1)
+    alone = analysis.propose()
     assert len(alone) > 20
-    assert detect(market, reference=Reference(), threads=3).findings == alone
-    known = [finding.members for finding in alone]
-    assert groups(market, known=known, reference=Reference()) == set(known)
-    assert len(set().union(*known)) == sum(map(len, known))
+    assert run(market, reference=Reference(), threads=3).propose() == alone
+    sets = [finding.accounts for finding in alone]
+    assert analysis.score(sets) == alone
+    for found, standing in zip(sets, analysis.support(sets), strict=True):
+        assert (staying(standing), standing.candidates) == (found.members, {})
 
 
 def test_the_papers_method_needs_three_and_ignores_rarity(random):
     market, names = with_rows(
         unrelated(random, [10] * 200), *[even(range(2))] * 3, *[even(range(4000, 4010))] * 2
     )
-    (finding,) = detect(market, method="paper").findings
-    assert finding.members == names[:3]
-    assert finding.margin >= 0
+    assert groups(market, method="paper") == {names[:3]}
 
 
-def test_thin_and_absent_accounts_are_left_out(random):
-    market, names = with_rows(unrelated(random, [10] * 50), {7: 1.0}, {7: 1.0})
-    detector = HoldingsDetector(HoldingsSettings(), ThreadPool(1))
-    snapshot = replace(snapshot_of(market), left_out={"old": LeftOut.STALE})
-    detection = detector.detect(snapshot, Context())
-    assert detection.left_out == {"old": LeftOut.STALE} | dict.fromkeys(names, LeftOut.THIN)
-    assert detector.explain(snapshot, Context(), names[0]) == (LeftOut.THIN, [])
-    assert detector.explain(snapshot, Context(), "old") == (LeftOut.STALE, [])
-    assert detector.detect(snapshot_of(market[:1]), Context()) is None
-    assert detector.detect(snapshot_of(market[50:]), Context([names])).findings == []
-    nobody = replace(snapshot_of(market[:0]), left_out=dict.fromkeys(names, LeftOut.CLOSED))
-    assert detector.detect(nobody, Context([names])).findings == []
+def test_an_account_that_has_sold_leaves_but_a_late_one_does_not(random):
+    market, thin = with_rows(unrelated(random, [10] * 50), {7: 1.0}, {7: 1.0})
+    absent = {"late": LeftOut.STALE, "shut": LeftOut.CLOSED}
+    analysis = analyse(replace(snapshot_of(market), left_out=absent), SECTORS)
+    assert analysis.left_out == absent | dict.fromkeys(thin, LeftOut.THIN)
+    assert analysis.nearest(thin[0]) == analysis.nearest("late") == []
+    sets = [AccountSet((*thin, "late", "shut")), AccountSet((account(0), "late"))]
+    sold, waiting = analysis.support(sets)
+    assert (sold.members.keys(), staying(sold)) == ({*thin, "shut"}, ())
+    assert waiting.members == {}
 
 
-def test_explain_names_the_nearest_accounts(random):
+@pytest.mark.parametrize("method", ["tested", "paper"])
+def test_a_group_can_dissolve_when_nobody_is_left(random, method):
+    names = "a", "b"
+    snapshot = snapshot_of(unrelated(random, [10])[:0])
+    snapshot = replace(snapshot, left_out=dict.fromkeys(names, LeftOut.CLOSED))
+    analysis = analyse(snapshot, SECTORS, [names], method=method)
+    assert analysis.propose() == []
+    assert analysis.support([AccountSet(names)])[0].members == dict.fromkeys(names, -1)
+    assert analysis.score([AccountSet(names)])[0].margin < 0
+
+
+def test_nearest_accounts_and_a_comparison(random):
     market = unrelated(random, [10] * 300)
     ring = plant_ring(random, market, range(3), 8)
-    detector = HoldingsDetector(HoldingsSettings(), ThreadPool(1))
-    left_out, nearest = detector.explain(snapshot_of(market), Context(), ring[0])
-    assert left_out is None
+    analysis = run(market)
+    nearest = analysis.nearest(ring[0])
     assert {neighbour.account for neighbour in nearest[:2]} == set(ring[1:])
     assert nearest[0].similarity >= nearest[1].similarity > 0.75 > nearest[2].similarity
+    assert analysis.compare(ring).log10_p < analysis.propose()[0].log10_p - 5
+    strangers = [analysis.compare((account(row), account(row + 1))) for row in range(4, 204, 2)]
+    assert sum(pair.log10_p < math.log10(0.05) for pair in strangers) <= 5
 
 
 def test_evidence(random):
@@ -282,17 +382,17 @@ def test_evidence(random):
     market, names = with_rows(unrelated(random, [10] * 1000), *core, edge, outsider)
     snapshot = snapshot_of(market)
     snapshot.updated[1000] -= DAY
-    detector = HoldingsDetector(HoldingsSettings(cutoff=0.24), ThreadPool(1))
-    detection = detector.detect(snapshot, Context(reference=SECTORS))
-    (finding,) = detection.findings
-    observation, details = detection.describe(finding)
+    analysis = analyse(snapshot, SECTORS, cutoff=0.24)
+    (finding,) = analysis.propose()
+    observation, details, instruments = analysis.describe(finding, ())
 
-    assert finding.members == names[:6]
+    assert finding.accounts.members == names[:6]
     assert observation.startswith("have 8 positions in common")
     assert json.loads(json.dumps(details, allow_nan=False)) == details
     assert details["dates"] == {"start": "2021-12-30T00:00:00Z", "end": "2021-12-31T00:00:00Z"}
     assert details["distance"] < 0.1 < 0.6 < details["background_distance"]
     positions = {position["instrument"]: position for position in details["shared_positions"]}
+    assert list(positions) == instruments
     assert list(positions)[-1] == instrument(0)
     assert instrument(3200) not in positions
     rare = positions[instrument(3000)]
@@ -308,8 +408,8 @@ def test_evidence(random):
 
 def test_evidence_for_a_large_group_of_broad_portfolios_stays_short(random):
     market = unrelated(random, [80] * 100)
-    detection = detect(vstack([market, market[[0] * 400]]).tocsr())
-    observation, details = detection.describe(detection.findings[0])
+    analysis = run(vstack([market, market[[0] * 400]]).tocsr())
+    observation, details, _ = analysis.describe(analysis.propose()[0], ())
     assert observation == "hold the same 80 positions in the same proportions"
     assert [len(position["weights"]) for position in details["shared_positions"]] == [20] * 30
     assert {(member["stability"], member["fit"]) for member in details["members"]} == {(1, 1)}

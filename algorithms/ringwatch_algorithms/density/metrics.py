@@ -19,7 +19,12 @@ from ringwatch_algorithms.density.vectors import (
     vector_space,
 )
 from ringwatch_algorithms.pool import ThreadPool
-from ringwatch_algorithms.portfolios.distance import Rows, distance_matrix, pair_distances, prepare
+from ringwatch_algorithms.portfolios.distance import (
+    SparseRows,
+    distance_matrix,
+    pair_distances,
+    prepare,
+)
 from ringwatch_algorithms.portfolios.duplicates import distinct_rows
 from ringwatch_algorithms.portfolios.search import neighbour_pairs
 
@@ -137,7 +142,7 @@ def _portfolios(
 
 @kernel()
 def _sparse_block(
-    by_row: Rows, by_column: Rows, squares: Floats, rows: Integers, out: Floats
+    by_row: SparseRows, by_column: SparseRows, squares: Floats, rows: Integers, out: Floats
 ) -> None:
     for turn, row in enumerate(rows):
         sums = out[turn]
@@ -156,9 +161,13 @@ def _sparse(data: Any, pool: ThreadPool) -> Items:
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
     check_range(matrix.data)
-    distinct = distinct_rows(Rows.of(matrix))
+    distinct = distinct_rows(SparseRows.of(matrix))
     matrix = matrix[distinct.first]
-    by_row, by_column, squares = Rows.of(matrix), Rows.of(matrix.T.tocsr()), matrix.power(2).sum(1)
+    by_row, by_column, squares = (
+        SparseRows.of(matrix),
+        SparseRows.of(matrix.T.tocsr()),
+        matrix.power(2).sum(1),
+    )
 
     def block(rows: Integers) -> Floats:
         distances = np.zeros((len(rows), len(squares)))

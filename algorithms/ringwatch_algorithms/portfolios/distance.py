@@ -19,7 +19,7 @@ from ringwatch_algorithms.compiled import kernel
 ROUNDING = 1e-12
 
 
-class Rows(NamedTuple):
+class SparseRows(NamedTuple):
     """The arrays of a CSR matrix, with columns ascending in each row."""
 
     indptr: NDArray[np.int64]
@@ -28,7 +28,7 @@ class Rows(NamedTuple):
     width: int
 
     @classmethod
-    def of(cls, matrix: csr_array) -> "Rows":
+    def of(cls, matrix: csr_array) -> "SparseRows":
         return cls(
             matrix.indptr.astype(np.int64, copy=False),
             matrix.indices.astype(np.int32, copy=False),
@@ -43,9 +43,12 @@ class Rows(NamedTuple):
     def matrix(self) -> csr_array:
         return csr_array((self.data, self.indices, self.indptr), (self.height, self.width))
 
-    def take(self, rows: NDArray[np.integer]) -> "Rows":
+    def transposed(self) -> "SparseRows":
+        return SparseRows.of(self.matrix().T.tocsr())
+
+    def take(self, rows: NDArray[np.integer]) -> "SparseRows":
         indptr, entries = self.entries(rows)
-        return Rows(indptr, self.indices[entries], self.data[entries], self.width)
+        return SparseRows(indptr, self.indices[entries], self.data[entries], self.width)
 
     def entries(self, rows: NDArray[np.integer]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The row pointers that these rows would have alone, and where their entries are now."""
@@ -59,7 +62,7 @@ class Rows(NamedTuple):
 class Portfolios(NamedTuple):
     """Portfolios ready to be compared, one a row. Made by `prepare`."""
 
-    positions: Rows  # each of unit length
+    positions: SparseRows  # each of unit length
     sector_of: NDArray[np.int32]  # by instrument
     alpha: float
     beta: float
@@ -86,7 +89,7 @@ def prepare(
     matrix.eliminate_zeros()
     if not np.isfinite(matrix.data).all():
         raise ValueError("weights must not contain NaN or infinity")
-    positions = Rows.of(matrix)
+    positions = SparseRows.of(matrix)
     _scale_to_unit_length(positions.indptr, positions.data)
     sector_of = _sector_codes(sectors, positions.width)
     if len(np.unique(sector_of)) == positions.width:

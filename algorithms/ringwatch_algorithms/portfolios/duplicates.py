@@ -6,19 +6,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ringwatch_algorithms.compiled import kernel
-from ringwatch_algorithms.portfolios.distance import Rows
+from ringwatch_algorithms.portfolios.distance import SparseRows
 
 
 class Distinct(NamedTuple):
     first: NDArray[np.int64]  # the first row of each kind, ascending
     kind: NDArray[np.int64]  # each row's index into first
 
+    @classmethod
+    def of(cls, keys: NDArray[np.integer]) -> "Distinct":
+        """Rows with equal keys are of one kind."""
+        _, first, key = np.unique(keys, return_index=True, return_inverse=True)
+        return cls(*np.unique(first[key], return_inverse=True))
+
     @property
     def counts(self) -> NDArray[np.int64]:
         return np.bincount(self.kind, minlength=len(self.first))
 
 
-def distinct_rows(rows: Rows, *, compare_weights: bool = True) -> Distinct:
+def distinct_rows(rows: SparseRows, *, compare_weights: bool = True) -> Distinct:
     """Sort rows into kinds by their columns and, unless told otherwise, their values."""
     bits = rows.data.view(np.uint64) if compare_weights else np.zeros(len(rows.data), np.uint64)
     original = _first_equal_row(rows.indptr, rows.indices, bits)

@@ -16,7 +16,7 @@ from scipy.sparse import csr_array
 
 from ringwatch_algorithms.compiled import kernel
 from ringwatch_algorithms.pool import Pool
-from ringwatch_algorithms.portfolios.distance import Rows
+from ringwatch_algorithms.portfolios.distance import SparseRows
 
 # Sums of the same masses in another order differ by rounding, which must not lose a pair.
 _LENIENCY = 1 - 1e-9
@@ -49,7 +49,7 @@ class _Ordered(NamedTuple):
 
 
 def build_index(
-    rows: Rows, least_cosine: float, mass: NDArray[np.float64], need: float, pool: Pool
+    rows: SparseRows, least_cosine: float, mass: NDArray[np.float64], need: float, pool: Pool
 ) -> Lists:
     """Index rows of unit length, for pairs that both reach a cosine and overlap enough."""
     rank = np.empty(rows.width, np.int32)

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from ringwatch_algorithms.compiled import kernel
 from ringwatch_algorithms.pool import Pool, ThreadPool
-from ringwatch_algorithms.portfolios.distance import Portfolios, Rows, distances_within
+from ringwatch_algorithms.portfolios.distance import Portfolios, SparseRows, distances_within
 from ringwatch_algorithms.portfolios.index import Lists, build_index
 
 _BATCH = 2**17
@@ -148,7 +148,10 @@ def _candidates(
 
 @kernel()
 def shared_sums(
-    rows: Rows, values: NDArray[np.float64], first: NDArray[np.int32], second: NDArray[np.int32]
+    rows: SparseRows,
+    values: NDArray[np.float64],
+    first: NDArray[np.int32],
+    second: NDArray[np.int32],
 ) -> NDArray[np.float64]:
     """Sum the entries' values over the columns that a pair shares, once for each of its rows."""
     sums = np.zeros((2, len(first)))

@@ -6,38 +6,45 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ringwatch.detectors.holdings.crowds import dominant_crowds, near_clones
-from ringwatch.detectors.holdings.groups import NO_GROUPS, Groups
+from ringwatch.detectors.holdings.groups import RowGroups
 from ringwatch.detectors.holdings.links import find_links
-from ringwatch.detectors.holdings.market import Market
-from ringwatch.detectors.holdings.settings import HoldingsSettings
-from ringwatch.detectors.holdings.significance import score_groups
+from ringwatch.detectors.holdings.market import HoldingsMarket
 from ringwatch_algorithms.density.adaptive import adaptive_dbscan
 from ringwatch_algorithms.pool import Pool
 from ringwatch_algorithms.portfolios.duplicates import distinct_rows
 from ringwatch_algorithms.portfolios.search import Pairs, neighbour_pairs
 
 _GROWTH = 3.0
-# As a share of the cut-off. Without it, two share classes would shut out the rest of their ring.
+# As a share of the cut-off. Without it, two clones would shut out the rest of their ring.
 _MIN_RADIUS = 2 / 3
 _TIGHTENING = 0.8
 _ROUNDS = 8
 _BEFORE_ANY_SCORE = 1e9
 
 
-def paper_groups(market: Market, settings: HoldingsSettings, pool: Pool) -> Groups:
+def paper_labels(market: HoldingsMarket, pool: Pool) -> NDArray[np.integer]:
     """Adaptive DBSCAN as Huang and Jiang wrote it, with no regard to rarity and no test."""
-    kinds, cutoff = distinct_rows(market.portfolios.positions), settings.paper_cutoff
+    kinds, cutoff = distinct_rows(market.portfolios.positions), market.settings.paper_cutoff
     pairs = neighbour_pairs(market.portfolios.take(kinds.first), cutoff, pool)
-    labels = _cluster(pairs, kinds.counts, cutoff, settings.paper_min_samples, 1, 0)
-    return Groups.of(np.arange(market.size), labels[kinds.kind])
+    return _cluster(pairs, kinds.counts, cutoff, market.settings.paper_min_samples)[kinds.kind]
 
 
-def tested_groups(market: Market, settings: HoldingsSettings, bar: float, pool: Pool) -> Groups:
-    """Tight groups whose score is at least `bar`."""
-    found = _passing(market, dominant_crowds(market, settings.tightness), settings.tightness, bar)
+def tested_labels(market: HoldingsMarket, threshold: float, pool: Pool) -> NDArray[np.integer]:
+    """Label the tight groups whose score is at least `threshold`. Other rows get -1."""
+    settings, found = market.settings, np.full(market.size, -1)
+
+    def accept_passing(labels: NDArray[np.integer]) -> None:
+        clusters = RowGroups.of_clusters(labels)
+        groups = _tight(market, market.one_per_fund(clusters))
+        groups = _tight(market, groups.keep(trim(market, groups, 0) >= 0))
+        groups = groups.keep((market.group_scores(groups) >= threshold)[groups.labels])
+        groups = clusters.keep(market.same_fund(clusters, groups))
+        found[groups.rows] = found.max() + 1 + groups.labels
+
+    accept_passing(dominant_crowds(market, settings.tightness))
     first, kind = near_clones(market, min(settings.cutoff, settings.tightness) / 2)
     free = np.bincount(kind)  # how many accounts of each kind may still be grouped
-    free[kind[found.members]] = 0
+    free[kind[found >= 0]] = 0
     searched = np.flatnonzero(free)
     one, other, distance = find_links(market, first[searched], settings.cutoff, pool)
     links = Pairs(searched[one].astype(np.int32), searched[other].astype(np.int32), distance)
@@ -47,12 +54,10 @@ def tested_groups(market: Market, settings: HoldingsSettings, bar: float, pool: 
         links = links.where((free[links.first] > 0) & (free[links.second] > 0))
         floor = min(_MIN_RADIUS * settings.cutoff, cutoff)
         labels = _cluster(links, np.maximum(free, 1), cutoff, 2, _GROWTH, floor)
-        clusters = Groups.of(np.arange(market.size), labels[kind])
-        passed = _passing(market, clusters, settings.tightness, bar)
-        found = found.plus(passed)
+        accept_passing(labels[kind])
         # What is left of the clusters may hold tighter groups, which a smaller radius sets apart.
         free[(labels < 0) | (np.bincount(labels + 1)[labels + 1] == 1)] = 0
-        free[kind[passed.members]] = 0
+        free[kind[found >= 0]] = 0
         if not free.any():
             break
     return found
@@ -63,8 +68,8 @@ def _cluster(
     copies: NDArray[np.int64],
     cutoff: float,
     min_samples: int,
-    growth: float,
-    min_radius: float,
+    growth: float = 1,
+    min_radius: float = 0,
 ) -> NDArray[np.integer]:
     graph = links.graph(len(copies))
     return adaptive_dbscan(
@@ -79,30 +84,38 @@ def _cluster(
     ).labels
 
 
-def _passing(market: Market, clusters: Groups, tightness: float, bar: float) -> Groups:
-    if not len(clusters.members):
-        return clusters
-    tight = clusters.choose(clusters.means(clusters.remoteness(market.portfolios)) <= tightness)
-    trimmed = trim(market, tight, 0)
-    return trimmed.choose(market.scores(trimmed) >= bar)
+def is_tight(market: HoldingsMarket, groups: RowGroups) -> NDArray[np.bool_]:
+    return groups.means(groups.distances(market.portfolios).mean) <= market.settings.tightness
+
+
+def _tight(market: HoldingsMarket, groups: RowGroups) -> RowGroups:
+    return groups.keep(is_tight(market, groups)[groups.labels])
 
 
 def trim(
-    market: Market, groups: Groups, bars: float | NDArray[np.float64], reach: float = math.inf
-) -> Groups:
-    """Drop members, worst first, until each is within reach and adds its bar to the score."""
-    done, bar_of = NO_GROUPS, np.broadcast_to(bars, market.size)
-    while len(groups.members):
-        shortfall = bar_of[groups.members] - score_groups(market.null, *groups).member
+    market: HoldingsMarket,
+    groups: RowGroups,
+    thresholds: float | NDArray[np.float64],
+    reach: float = math.inf,
+    anchors: NDArray[np.int64] | None = None,
+) -> NDArray[np.float64]:
+    """Drop members, worst first, until each is within reach and adds its threshold to the score.
+
+    Returns what each member adds beyond its threshold, which is below zero for a dropped one.
+    """
+    surplus, places = np.zeros(len(groups.rows)), np.arange(len(groups.rows))
+    needed = np.broadcast_to(thresholds, len(places))
+    while len(places):
+        part = groups.keep(places)
+        spare = market.scores(part, anchors).member - needed[places]
         if reach < math.inf:
-            remoteness = groups.remoteness(market.portfolios)
-            shortfall = np.where(remoteness > reach, _BEFORE_ANY_SCORE * remoteness, shortfall)
-        labels = groups.labels
-        flawed = np.bincount(labels, shortfall > 0) > 0
-        done = done.plus(groups.choose(~flawed))
-        rank = np.empty(len(labels), np.int64)
-        rank[np.lexsort((-shortfall, labels))] = np.arange(len(labels)) - groups.indptr[labels]
+            mean, nearest = part.distances(market.portfolios)
+            # One that is near nobody goes first, or strangers could crowd out a close pair.
+            spare = np.where(mean > reach, -_BEFORE_ANY_SCORE * (mean + (nearest > reach)), spare)
+        surplus[places] = spare
+        rank = np.empty(len(places), np.int64)
+        rank[np.lexsort((spare, part.labels))] = np.arange(len(places)) - part.indptr[part.labels]
         # One at a time in a small group, an eighth at a time in a large one.
-        dropped = (shortfall > 0) & (rank <= groups.sizes[labels] // 8)
-        groups = groups.keep(flawed[labels] & ~dropped)
-    return done
+        dropped = (spare < 0) & (rank <= part.sizes[part.labels] // 8)
+        places = places[(part.means(dropped) > 0)[part.labels] & ~dropped]
+    return surplus

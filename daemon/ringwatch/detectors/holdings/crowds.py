@@ -7,8 +7,7 @@ makes its own positions popular.
 import numpy as np
 from numpy.typing import NDArray
 
-from ringwatch.detectors.holdings.groups import Groups
-from ringwatch.detectors.holdings.market import Market
+from ringwatch.detectors.holdings.market import HoldingsMarket
 from ringwatch_algorithms.portfolios.distance import distance_matrix, pair_distances
 from ringwatch_algorithms.portfolios.duplicates import Distinct, distinct_rows
 
@@ -19,7 +18,7 @@ _FEWEST_IN_SAMPLE = 4
 _LANDMARKS = 8
 
 
-def near_clones(market: Market, radius: float) -> Distinct:
+def near_clones(market: HoldingsMarket, radius: float) -> Distinct:
     """Identical portfolios as one kind. Where a crowd holds one list, those within `radius` too."""
     first, kind = distinct_rows(market.portfolios.positions)
     list_of, leader = market.lists.kind[first], np.arange(len(first))
@@ -36,8 +35,8 @@ def near_clones(market: Market, radius: float) -> Distinct:
     return Distinct(first[leaders], merged[kind])
 
 
-def dominant_crowds(market: Market, reach: float) -> Groups:
-    """Untested groups that show up in a small sample, and are most of their positions' holders."""
+def dominant_crowds(market: HoldingsMarket, reach: float) -> NDArray[np.int64]:
+    """Label the crowds that show up in a small sample, and are most of their positions' holders."""
     rows, labels = market.lists.first, np.full(market.size, -1)
     count = min(len(rows), _SAMPLE)
     sample = rows[np.arange(count) * len(rows) // count]
@@ -55,10 +54,10 @@ def dominant_crowds(market: Market, reach: float) -> Groups:
             lists = np.intersect1d(crowd, rows, assume_unique=True)
             if len(lists) >= SMALLEST_CROWD and _owns_its_positions(market, lists, 1):
                 labels[crowd] = seed
-    return Groups.of(np.arange(market.size), labels)
+    return labels
 
 
-def _owns_its_positions(market: Market, rows: NDArray[np.int64], stands_for: float) -> bool:
+def _owns_its_positions(market: HoldingsMarket, rows: NDArray[np.int64], stands_for: float) -> bool:
     positions, held = np.unique(market.portfolios.positions.take(rows).indices, return_counts=True)
     basket = 2 * held > len(rows)
     owned = 2 * held * stands_for > market.null.holders[positions]

@@ -10,54 +10,60 @@ from ringwatch_algorithms.portfolios.distance import Portfolios, pair_distances
 _MOST_LANDMARKS = 24
 
 
-class Groups(NamedTuple):
-    """Disjoint groups of two or more, end to end, each in ascending order."""
+class Distances(NamedTuple):
+    mean: NDArray[np.float64]
+    nearest: NDArray[np.float64]
 
-    indptr: NDArray[np.int64]
-    members: NDArray[np.int64]
+
+class RowGroups(NamedTuple):
+    """Groups end to end. They may overlap, and one that loses its members keeps its label."""
+
+    rows: NDArray[np.int64]
+    labels: NDArray[np.int64]  # ascending
+    total: int  # the number of groups
 
     @classmethod
-    def of(cls, rows: NDArray[np.int64], labels: NDArray[np.integer]) -> "Groups":
-        """Group rows by their labels. A negative label, or one used once, is no group."""
-        sizes = np.bincount(labels[labels >= 0])
-        grouped = np.append(sizes > 1, False)[np.maximum(labels, -1)]
-        rows, labels = rows[grouped], labels[grouped]
-        return cls(np.append(0, sizes[sizes > 1].cumsum()), rows[np.lexsort((rows, labels))])
+    def of_clusters(cls, labels: NDArray[np.integer]) -> "RowGroups":
+        """Group all rows by their labels. A negative label, or one used once, is no group."""
+        rows = np.flatnonzero((labels >= 0) & (np.bincount(labels + 1)[labels + 1] > 1))
+        rows = rows[labels[rows].argsort(kind="stable")]
+        used, labels = np.unique(labels[rows], return_inverse=True)
+        return cls(rows, labels, len(used))
 
     @property
     def sizes(self) -> NDArray[np.int64]:
-        return np.diff(self.indptr)
+        return np.bincount(self.labels, minlength=self.total)
 
     @property
-    def labels(self) -> NDArray[np.int64]:
-        return np.arange(len(self.indptr) - 1).repeat(self.sizes)
+    def indptr(self) -> NDArray[np.int64]:
+        return np.append(0, self.sizes.cumsum())
 
-    def keep(self, members: NDArray[np.bool_]) -> "Groups":
-        return Groups.of(self.members[members], self.labels[members])
+    def keep(self, members: NDArray[np.bool_] | NDArray[np.int64]) -> "RowGroups":
+        return RowGroups(self.rows[members], self.labels[members], self.total)
 
-    def choose(self, groups: NDArray[np.bool_]) -> "Groups":
-        sizes = self.sizes
-        return Groups(np.append(0, sizes[groups].cumsum()), self.members[groups.repeat(sizes)])
+    def first_of_each(self, kinds: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The places of the members that are the first of their kind in their group, ascending."""
+        return np.sort(np.unique(self.labels * len(kinds) + kinds[self.rows], return_index=True)[1])
 
-    def plus(self, other: "Groups") -> "Groups":
-        indptr = np.append(self.indptr, other.indptr[1:] + self.indptr[-1])
-        return Groups(indptr, np.append(self.members, other.members))
-
-    def means(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+    def means(self, values: NDArray[np.float64 | np.bool_]) -> NDArray[np.float64]:
         """Each group's mean of a value for each member."""
-        return np.bincount(self.labels, values) / self.sizes
+        return np.bincount(self.labels, values, self.total) / np.maximum(self.sizes, 1)
 
-    def remoteness(self, portfolios: Portfolios) -> NDArray[np.float64]:
-        """Each member's mean distance to the others; in a large group, to an even sample."""
-        labels = self.labels
-        sizes = self.sizes[labels]
+    def distances(self, portfolios: Portfolios, to: "RowGroups | None" = None) -> Distances:
+        """From each member to the others of its group, or of the group with its label in `to`.
+
+        A large group is represented by an even sample. With no others, the distance is 1.
+        """
+        to = to or self
+        sizes = to.sizes[self.labels]
         counts = np.minimum(sizes, _MOST_LANDMARKS)
-        member = np.arange(len(labels)).repeat(counts)
+        member = np.arange(len(self.rows)).repeat(counts)
         step = np.arange(len(member)) - (counts.cumsum() - counts)[member]
-        other = self.indptr[labels][member] + step * sizes[member] // counts[member]
-        member, other = member[member != other], other[member != other]
-        distances = pair_distances(portfolios, self.members[member], self.members[other])
-        return np.bincount(member, distances) / np.bincount(member)
-
-
-NO_GROUPS = Groups(np.zeros(1, np.int64), np.zeros(0, np.int64))
+        other = to.rows[to.indptr[self.labels][member] + step * sizes[member] // counts[member]]
+        apart = self.rows[member] != other
+        member, other = member[apart], other[apart]
+        measured = pair_distances(portfolios, self.rows[member], other)
+        counts, nearest = np.bincount(member, minlength=len(sizes)), np.ones(len(sizes))
+        np.minimum.at(nearest, member, measured)
+        mean = np.bincount(member, measured, len(sizes)) / np.maximum(counts, 1)
+        return Distances(np.where(counts > 0, mean, 1), nearest)

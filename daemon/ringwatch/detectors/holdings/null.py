@@ -1,8 +1,8 @@
 """What chance would give, if each position kept its popularity and each portfolio its breadth.
 
-The odds that an account holds a position are its appetite times the position's pull, both fitted so
-that the expected counts are the real ones. Appetite is then raised in the sectors that the account
-favours, or else every two health-care funds would look related.
+The odds that an account holds a position are the product of row odds and column odds, both fitted
+so that the expected counts are the real ones. Row odds are then raised in the sectors that the
+account favours, or else every two health-care funds would look related.
 """
 
 from typing import NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ringwatch_algorithms.compiled import kernel
-from ringwatch_algorithms.portfolios.distance import Rows
+from ringwatch_algorithms.portfolios.distance import SparseRows
 from ringwatch_algorithms.portfolios.duplicates import Distinct
 
 _CLASSES_PER_FOLD = 30
@@ -19,7 +19,7 @@ _FITTING_ROUNDS = 200
 # An account's taste in sectors starts from the market's, with the weight of this many positions.
 _SECTOR_PRIOR = 5.0
 # Without a cap, a ring could hide in a sector that few others hold.
-_MOST_LEAN = 16.0
+_MOST_TILT = 16.0
 
 
 class Null(NamedTuple):
@@ -30,72 +30,73 @@ class Null(NamedTuple):
     kind: NDArray[np.int64]  # by account
     kinds: int
     holders: NDArray[np.int64]  # by position
-    appetite: NDArray[np.float64]  # by entry
-    pull: NDArray[np.float64]  # by position, as a multiple of its holders over the others
+    row_odds: NDArray[np.float64]  # by account
+    entry_odds: NDArray[np.float64]  # the row odds, raised in the account's favourite sectors
+    column_odds: NDArray[np.float64]  # by position, as a multiple of its holders over the others
 
 
-def fit_null(positions: Rows, theme_of: NDArray[np.integer], counted: Distinct) -> Null:
+def fit_null(positions: SparseRows, theme_of: NDArray[np.integer], counted: Distinct) -> Null:
     indptr, indices, _, width = positions
     kinds, breadths = len(counted.first), np.diff(indptr)
     counts = np.zeros(len(breadths), bool)
     counts[counted.first] = True
     holders = np.bincount(indices[counts.repeat(breadths)], minlength=width)
-    pull = np.ones(width)
-    appetite, pull[holders > 0] = _fit_odds(breadths[counted.first], holders[holders > 0])
+    column_odds = np.ones(width)
+    row_odds, column_odds[holders > 0] = _fit_odds(breadths[counted.first], holders[holders > 0])
+    row_odds = row_odds[counted.kind]
     usual_shares = np.bincount(theme_of, holders) / holders.sum()
-    appetite = _lean_to_sectors(
-        indptr, theme_of.astype(np.int32)[indices], usual_shares, appetite[counted.kind]
-    )
-    return Null(indptr, indices, counted.kind, kinds, holders, appetite, pull)
+    themes = theme_of.astype(np.int32)[indices]
+    entry_odds = _tilt_to_sectors(indptr, themes, usual_shares, row_odds)
+    return Null(indptr, indices, counted.kind, kinds, holders, row_odds, entry_odds, column_odds)
 
 
-def rarity(null: Null, bystanders: int) -> NDArray[np.float64]:
+def rarity(null: Null, padding: int) -> NDArray[np.float64]:
     """For each entry: how unlikely its account is to hold it, given that another account does."""
     others = np.maximum(null.holders - 1, 1)
-    against = ((null.kinds - null.holders + bystanders) / (others * null.pull))[null.indices]
-    against /= null.appetite
+    against = ((null.kinds - null.holders + padding) / (others * null.column_odds))[null.indices]
+    against /= null.entry_odds
     return np.log1p(against, out=against)
 
 
 def _fit_odds(
     breadths: NDArray[np.int64], holders: NDArray[np.int64]
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Each account's appetite and each position's pull, by matching rows and columns in turn."""
-    breadth, rows, row_class = _classes(breadths)
-    popularity, columns, column_class = _classes(holders)
+    """Row odds and column odds, by matching rows and columns in turn."""
+    breadth, rows, row_class = count_classes(breadths, _CLASSES_PER_FOLD)
+    popularity, columns, column_class = count_classes(holders, _CLASSES_PER_FOLD)
     # Aim just short of the real counts, so that a position held by everyone has finite odds.
     shrink = len(breadths) / (len(breadths) + 1)
     odds = even_odds = popularity / (len(breadths) + 1 - popularity)
-    appetite = breadth / breadths.mean()
+    row_odds = breadth / breadths.mean()
     for _ in range(_FITTING_ROUNDS):
         before = odds
-        odds = shrink * popularity / ((rows * appetite) @ (1 / (1 + np.outer(appetite, odds))))
-        appetite = shrink * breadth / ((1 / (1 + np.outer(appetite, odds))) @ (columns * odds))
+        odds = shrink * popularity / ((rows * row_odds) @ (1 / (1 + np.outer(row_odds, odds))))
+        row_odds = shrink * breadth / ((1 / (1 + np.outer(row_odds, odds))) @ (columns * odds))
         if np.abs(odds / before - 1).max() < 1e-3:
             break
-    return appetite[row_class], (odds / even_odds)[column_class]
+    return row_odds[row_class], (odds / even_odds)[column_class]
 
 
-def _classes(
-    counts: NDArray[np.int64],
+def count_classes(
+    counts: NDArray[np.int64], per_fold: int
 ) -> tuple[NDArray[np.float64], NDArray[np.int64], NDArray[np.int64]]:
-    """Pool counts within a few percent of each other: their means, their numbers, each one's."""
-    grade = (np.log(counts) * _CLASSES_PER_FOLD).astype(np.int64)
+    """Pool counts that are close in ratio: their means, their numbers, each one's."""
+    grade = (np.log(counts) * per_fold).astype(np.int64)
     class_of = (np.bincount(grade) > 0).cumsum()[grade] - 1
     sizes = np.bincount(class_of)
     return np.bincount(class_of, counts) / sizes, sizes, class_of
 
 
 @kernel()
-def _lean_to_sectors(
+def _tilt_to_sectors(
     indptr: NDArray[np.int64],
     sectors: NDArray[np.int32],
     market_shares: NDArray[np.float64],
-    appetites: NDArray[np.float64],
+    row_odds: NDArray[np.float64],
 ) -> NDArray[np.float64]:
-    """Raise an account's appetite for a position when its others favour the same sector."""
-    leaned, counts = np.empty(len(sectors)), np.zeros(len(market_shares))
-    for row in range(len(appetites)):
+    """Raise an account's odds of a position when its others favour the same sector."""
+    tilted, counts = np.empty(len(sectors)), np.zeros(len(market_shares))
+    for row in range(len(row_odds)):
         entries = range(indptr[row], indptr[row + 1])
         for entry in entries:
             counts[sectors[entry]] += 1
@@ -104,7 +105,7 @@ def _lean_to_sectors(
             own = (counts[sectors[entry]] - 1 + _SECTOR_PRIOR * usual) / (
                 len(entries) - 1 + _SECTOR_PRIOR
             )
-            leaned[entry] = appetites[row] * min(max(own / usual, 1), _MOST_LEAN)
+            tilted[entry] = row_odds[row] * min(max(own / usual, 1), _MOST_TILT)
         for entry in entries:
             counts[sectors[entry]] = 0
-    return leaned
+    return tilted

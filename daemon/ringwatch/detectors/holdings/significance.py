@@ -1,7 +1,8 @@
 """How unlikely a group's shared positions are under the null.
 
 A score is the natural logarithm of a likelihood ratio, so chance reaches s with a probability of
-about exp(-s) or less.
+about exp(-s) or less. One member, the anchor, is taken as given, and the others are tested on how
+many of its positions they hold.
 """
 
 import math
@@ -10,32 +11,59 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ringwatch.detectors.holdings.groups import RowGroups
 from ringwatch.detectors.holdings.null import Null
 from ringwatch_algorithms.compiled import kernel
 
 # The weight of the prior on how widely a position is shared within a ring. Below 1 it expects
 # nearly all members or nearly none: a common basket, and each member's own extras.
 _PRIOR_WEIGHT = 0.5
-# Taking one member as given throws away most of the evidence in a market smaller than this. Such a
-# market is filled up with bystanders, provided that it has an outsider to compare with, and
-# the less so the more positions would profit.
-_SMALLEST_MARKET = 6
-_PADDED_POSITIONS = 10
 
 
 class Scores(NamedTuple):
-    overlap: NDArray[np.float64]  # by group, as if it had been named in advance
+    """A group of fewer than two scores minus infinity throughout."""
+
+    overlap: NDArray[np.float64]  # by group, as if it and its anchor had been named in advance
     group: NDArray[np.float64]  # the same, less the cost of searching for it
     member: NDArray[np.float64]  # what each member adds to the others, less its own search
 
 
+def find_anchors(null: Null, groups: RowGroups) -> NDArray[np.int64]:
+    """The row of each group's most typical member."""
+    return _most_typical(null, groups.indptr, groups.rows)
+
+
 def score_groups(
-    null: Null, indptr: NDArray[np.int64], members: NDArray[np.int64], bystanders: int = 0
+    null: Null, groups: RowGroups, anchors: NDArray[np.int64], padding: int = 0
 ) -> Scores:
-    """Score groups of two or more, laid end to end. Bystanders are accounts that hold nothing."""
-    scores = Scores(np.zeros(len(indptr) - 1), np.zeros(len(indptr) - 1), np.zeros(len(members)))
-    _score_groups(null, indptr, members, bystanders, scores)
+    """`padding` adds accounts that hold nothing to the market."""
+    scores = Scores(*(np.full(n, -np.inf) for n in (groups.total, groups.total, len(groups.rows))))
+    _score_groups(null, groups.indptr, groups.rows, anchors, padding, scores)
     return scores
+
+
+@kernel()
+def _most_typical(
+    null: Null, groups: NDArray[np.int64], members: NDArray[np.int64]
+) -> NDArray[np.int64]:
+    indptr, indices = null.indptr, null.indices
+    anchors, inside = np.zeros(len(groups) - 1, np.int64), np.zeros(len(null.holders), np.int64)
+    for group in range(len(anchors)):
+        rows, best = members[groups[group] : groups[group + 1]], -1.0
+        for row in rows:
+            for entry in range(indptr[row], indptr[row + 1]):
+                inside[indices[entry]] += 1
+        for row in rows:
+            shared = 0
+            for entry in range(indptr[row], indptr[row + 1]):
+                shared += inside[indices[entry]] - 1
+            typicality = shared**2 / (indptr[row + 1] - indptr[row])
+            if typicality > best:
+                anchors[group], best = row, typicality
+        for row in rows:
+            for entry in range(indptr[row], indptr[row + 1]):
+                inside[indices[entry]] = 0
+    return anchors
 
 
 @kernel()
@@ -43,15 +71,16 @@ def _score_groups(
     null: Null,
     groups: NDArray[np.int64],
     members: NDArray[np.int64],
-    bystanders: int,
+    anchors: NDArray[np.int64],
+    padding: int,
     scores: Scores,
 ) -> None:
-    """Take the most typical member's positions as given, and draw the others' one after another.
+    """Draw the members' positions one member after another.
 
-    Holders are drawn without replacement. So a ring is not hidden by being all of a position's
-    holders, even in a market of a few accounts.
+    Holders are drawn without replacement, so a ring is not hidden by being all of a position's
+    holders.
     """
-    indptr, indices, kind, kinds, holders, appetite, pull = null
+    indptr, indices, kind, kinds, holders, _, entry_odds, column_odds = null
     inside = np.zeros(len(holders), np.int64)  # members that hold each position
     clones = np.zeros(len(holders), np.int64)  # those of them that `holders` left uncounted
     drawn = np.zeros(len(holders), np.int64)  # above 0 only for the anchor's positions
@@ -59,7 +88,9 @@ def _score_groups(
 
     for group in range(len(groups) - 1):
         start, size = groups[group], groups[group + 1] - groups[group]
-        market = float(kinds + bystanders)
+        if size < 2:
+            continue
+        anchor, market = anchors[group], float(kinds + padding)
         for place in range(start, start + size):
             row = members[place]
             is_clone = seen_in[kind[row]] == group
@@ -69,22 +100,13 @@ def _score_groups(
                 inside[indices[entry]] += 1
                 clones[indices[entry]] += is_clone
 
-        anchor, best, sharings = -1, -1.0, 0
-        for place in range(start, start + size):
-            row, shared = members[place], 0
-            for entry in range(indptr[row], indptr[row + 1]):
-                shared += inside[indices[entry]] - 1
-            typicality = shared**2 / (indptr[row + 1] - indptr[row])
-            if typicality > best:
-                anchor, best, sharings = row, typicality, shared
         # A position with one holder could not have been shared, so it counts for nothing.
-        basket = 0
+        basket = sharings = 0
         for entry in range(indptr[anchor], indptr[anchor + 1]):
             drawn[indices[entry]] = holders[indices[entry]] + clones[indices[entry]] > 1
             basket += drawn[indices[entry]]
+            sharings += inside[indices[entry]] - 1
         share = sharings / max(basket * (size - 1), 1)
-        if size < market < _SMALLEST_MARKET:
-            market += (_SMALLEST_MARKET - market) * min(_PADDED_POSITIONS / max(basket, 1), 1)
         yes, no = _PRIOR_WEIGHT * share + 1e-9, _PRIOR_WEIGHT * (1 - share) + 1e-9
 
         # The chance that a ring shares the basket in this way, less the cost of fitting `share`.
@@ -107,10 +129,8 @@ def _score_groups(
             for entry in range(indptr[row], indptr[row + 1]):
                 position = indices[entry]
                 if drawn[position]:
-                    count, weight = (
-                        holders[position] + clones[position],
-                        appetite[entry] * pull[position],
-                    )
+                    count = holders[position] + clones[position]
+                    weight = entry_odds[entry] * column_odds[position]
                     chance = _chance(weight, count - drawn[position], market - earlier)
                     total -= math.log(chance)
                     chances += chance

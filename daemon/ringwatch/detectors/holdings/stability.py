@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ringwatch_algorithms.compiled import kernel
-from ringwatch_algorithms.portfolios.distance import Portfolios, Rows, blend
+from ringwatch_algorithms.portfolios.distance import Portfolios, SparseRows, blend
 
 _RESAMPLES = 100
 _MOST_LANDMARKS = 12
@@ -35,7 +35,7 @@ def _draws() -> NDArray[np.float64]:
 
 @kernel()
 def _linked_shares(
-    held: Rows, draws: NDArray[np.float64], alpha: float, cutoff: float
+    held: SparseRows, draws: NDArray[np.float64], alpha: float, cutoff: float
 ) -> NDArray[np.float64]:
     size, landmarks = len(held.indptr) - 1, min(len(held.indptr) - 1, _MOST_LANDMARKS)
     weights, squares = np.zeros((landmarks, held.width)), np.zeros((size, _RESAMPLES))

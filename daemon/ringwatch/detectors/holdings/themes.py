@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from ringwatch_algorithms.portfolios.distance import Portfolios, Rows
+from ringwatch_algorithms.portfolios.distance import Portfolios, SparseRows
 
 # Few and broad enough that a ring's own basket cannot pass for one.
 _MOST_THEMES = 50
@@ -19,23 +19,19 @@ _ROUNDS = 20
 _SMOOTHING = 0.2  # the share of an account's picks that ignore its theme
 
 
-def themes(
-    portfolios: Portfolios, rows: NDArray[np.int64], instruments: Sequence[str]
-) -> NDArray[np.integer]:
-    """Each position's sector, with the unknown ones as one more. `rows` are the distinct accounts.
-
-    When most holdings have no sector, themes are inferred from which positions are held together.
-    """
-    positions, sector_of = portfolios.positions, portfolios.sector_of
+def given_sectors(portfolios: Portfolios) -> NDArray[np.integer] | None:
+    """Each position's sector, with the unknown as one more. None if most holdings have none."""
+    held, sector_of = portfolios.positions.indices, portfolios.sector_of
     known = np.bincount(sector_of)[sector_of] > 1
-    if 2 * known[positions.indices].sum() > len(positions.indices):
-        return np.where(known, sector_of, known.argmin())
-    step = np.diff(positions.indptr)[rows].sum() // _MOST_HOLDINGS + 1
-    return _held_together(positions.take(rows[::step]), instruments)
+    return np.where(known, sector_of, known.argmin()) if 2 * known[held].sum() > len(held) else None
 
 
-def _held_together(positions: Rows, instruments: Sequence[str]) -> NDArray[np.int64]:
+def infer_themes(
+    positions: SparseRows, distinct: NDArray[np.int64], instruments: Sequence[str]
+) -> NDArray[np.int64]:
     """Fit a mixture in which each account picks from one theme, and give each position its best."""
+    step = np.diff(positions.indptr)[distinct].sum() // _MOST_HOLDINGS + 1
+    positions = positions.take(distinct[::step])
     accounts = positions.height
     count = min(accounts // _ACCOUNTS_PER_THEME, math.isqrt(accounts // 6), _MOST_THEMES)
     if count < 2:
