@@ -150,7 +150,7 @@ def test_another_encoding_must_be_named(tmp_path, encoding):
         ("a.csv.gz", gzip.compress(LONG.encode())[:-12], "cannot read"),
         ("a.parquet", LONG, "cannot read"),
         ("a.xlsx", LONG, "cannot read"),
-        ("a.xls", LONG, "cannot read"),
+        ("a.xls", LONG, "not a workbook"),
         ("a.zip", LONG, "cannot read"),
         ("a.pdf", LONG, "save it as"),
         ("a.jsonl", '{"time": "2024-01-15", "A": 0.1}\n\n{"time": }\n', "line 3"),
@@ -162,6 +162,12 @@ def test_a_broken_file_is_refused_with_its_cause(tmp_path, name, content, cause)
     message = refusal("returns", write(tmp_path, content, name))
     assert name in message
     assert cause in message
+
+
+def test_a_typed_time_beyond_the_calendar_is_refused(tmp_path):
+    frame = pl.DataFrame({"time": pl.Series([3_000_000]).cast(pl.Date), "A": 0.01})
+    frame.write_parquet(tmp_path / "a.parquet")
+    assert "out of range" in refusal("returns", tmp_path / "a.parquet")
 
 
 def test_a_missing_file_and_an_empty_folder(tmp_path):

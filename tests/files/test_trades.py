@@ -66,6 +66,8 @@ def test_ids_that_start_again_each_day_do_not_erase_trades(tmp_path):
     path = write(tmp_path, "\n".join([f"{HEADER},id", *rows]))
     assert "--column id= " in refusal("trades", path)
     assert len(read_trades(path, columns={"id": ""})) == 10
+    rows = [f"2024-01-{15 + n // 95},A,X{n},-{n + 1},{n % 95}" for n in range(100)]
+    assert "--column id= " in refusal("trades", write(tmp_path, "\n".join([f"{HEADER},id", *rows])))
 
 
 @pytest.mark.parametrize("settings", [{}, {"bar": "10s"}, {"timezone": "Asia/Kathmandu"}])

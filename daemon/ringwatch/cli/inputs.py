@@ -2,20 +2,16 @@
 
 import functools
 import inspect
-import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from ringwatch.errors import UserError
+from ringwatch.sources.files.inputs import Inputs
 
-if TYPE_CHECKING:
-    from ringwatch.reference import Reference
-    from ringwatch.settings.root import Settings
-    from ringwatch.sources.files.history import History
+__all__ = ["Inputs", "takes_inputs"]
 
 _FILES = {
     "returns": "Simple returns: a file, a folder or a glob in quotes. Repeatable.",
@@ -38,56 +34,6 @@ _READING = {
     "sheet": ("--sheet", "NAME", "The sheet of a workbook."),
     "duplicates": ("--duplicates", "check|last", "'last' accepts any number of corrections."),
 }
-
-
-@dataclass
-class Inputs:
-    paths: dict[str, list[Path]]  # under "returns", "prices", "holdings" and "trades"
-    flags: dict[str, Any]  # for load_settings
-    until: str | None = None  # as written
-    _ids: tuple[list[str], list[str]] = field(default=([], []), init=False, repr=False)
-    _names: "Reference | None" = field(default=None, init=False, repr=False)
-
-    @property
-    def given(self) -> bool:
-        return any(self.paths.values())
-
-    def last_time(self, settings: "Settings") -> int | None:
-        """The last instant that --until admits, in epoch milliseconds."""
-        from ringwatch.sources.files.times import Until
-
-        order = settings.files.date_order
-        return Until(self.until, settings.bars, order).time if self.until else None
-
-    def read(self, settings: "Settings") -> "History":
-        """Read the files, and say on stderr what was read."""
-        if not self.given:
-            raise UserError("no input: give --returns, --prices, --holdings or --trades")
-        from ringwatch.sources.files.headers import ROLES
-        from ringwatch.sources.files.history import read_history
-
-        # A config file may serve several kinds of run, but an option is meant for this one.
-        given = self.paths | {"accounts": settings.accounts, "instruments": settings.instruments}
-        kinds = [kind for kind in ROLES if given[kind]]
-        for role in settings.files.columns:
-            if f"files.columns.{role}" in self.flags and all(role not in ROLES[k] for k in kinds):
-                raise UserError(f"--column {role}: {' and '.join(kinds)} have no such column")
-        history = read_history(settings, until=self.until, **self.paths)
-        for line in history.summary:
-            _say(line)
-        self._ids, self._names = history.ids(), history.names
-        return history
-
-    def reference(self, settings: "Settings") -> "Reference":
-        """Read the accounts and instruments files, and say which ids from `read` they lack."""
-        from ringwatch.sources.files.reference import read_reference, unmatched, with_names
-
-        reference = read_reference(settings, _say)
-        accounts, instruments = self._ids
-        lines = unmatched("accounts", reference.accounts, accounts)
-        for line in lines + unmatched("instruments", reference.instruments, instruments):
-            _say(line)
-        return with_names(reference, self._names) if self._names else reference
 
 
 def takes_inputs(command: Callable[..., None]) -> Callable[..., None]:
@@ -137,7 +83,3 @@ def _option(
         default=None,
         annotation=Annotated[shape | None, option],
     )
-
-
-def _say(line: str) -> None:
-    print(line, file=sys.stderr)

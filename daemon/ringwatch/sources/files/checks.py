@@ -1,16 +1,35 @@
 """Questions that can only be asked once a whole input has been read."""
 
+from collections.abc import Callable
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from ringwatch.bars import DAY, Bars, format_time
 from ringwatch.sources.files.distinct import Codes
+from ringwatch.sources.files.headers import ROLES, Chosen, match_header
 from ringwatch.sources.files.one_file import FileFacts
 from ringwatch.sources.files.report import Report, listed, quoted
 
 _FRIDAY, _SUNDAY = 4, 6
 _EASTERNMOST_MIDNIGHT = 10 * 3_600_000  # as a time of day in UTC
+
+
+def unused_columns(
+    chosen: Chosen, files: list[FileFacts], used_elsewhere: Callable[[], set[str]]
+) -> list[str]:
+    """A --column must have its effect, even if it is mistyped and a usual name is there."""
+    questions = []
+    for role, name in chosen.items():
+        headers = [file.header for file in files if role in ROLES[file.kind]]
+        used = any(role in file.used for file in files)
+        if name and headers and not used and role not in used_elsewhere():
+            cause = f"there is no header {quoted(name)} among {listed(list(min(headers)))}"
+            if any(match_header(header, name) for header in headers):
+                cause = f"{quoted(name)} cannot have that role in the layout that was found"
+            questions.append(f"--column {role}={name}: {cause}.")
+    return questions
 
 
 def check_tickers(files: list[FileFacts], report: Report) -> None:

@@ -45,7 +45,7 @@ _MOST_BYTES_AT_ONCE = 2**31
 @dataclass(frozen=True, eq=False)
 class Source:
     path: Path  # what messages call it
-    file: Path | zipfile.Path | pl.LazyFrame
+    file: Path | zipfile.Path | bytes | pl.LazyFrame
     found: bool = False  # in a folder, so the user may not have meant it
     names: Reference = field(default_factory=Reference)  # of accounts and instruments
 
@@ -54,7 +54,10 @@ class Source:
         """Its bytes, uncompressed."""
         assert not isinstance(self.file, pl.LazyFrame)
         with ExitStack() as stack:
-            file = stack.enter_context(self.file.open("rb"))
+            own = self.file
+            file = (
+                io.BytesIO(own) if isinstance(own, bytes) else stack.enter_context(own.open("rb"))
+            )
             if unpack := _COMPRESSED.get(self.path.suffix.lower()):
                 file = stack.enter_context(unpack(file))
             yield file

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ringwatch.bars import DAY
+from ringwatch.errors import UserError
 from ringwatch.limits import MAX_RETURN
 from ringwatch.sources.files.distinct import Codes, sort_names
 from ringwatch.sources.files.report import Report, quoted
@@ -38,6 +39,11 @@ def to_returns(rows: Rows, bar_length: int, accept_any: bool, report: Report) ->
     keep = same & (moves <= MAX_RETURN) & _adjacent(rows.stamps[:, 0], stamp, account, bar_length)
     after_gap = np.sort(entries[1:][same & ~keep])
     report.note("prices after a gap, which give no return", rows.where(after_gap), len(after_gap))
+    if not keep.any():
+        raise UserError(
+            f"the prices in {rows.source} give no returns: no account has a price in two "
+            "bars running. If accounts are priced on different days, set a longer bar."
+        )
     account = account[1:][keep]
     accounts = sort_names(rows.accounts, account)
     lost = sorted(set(rows.accounts).difference(accounts))

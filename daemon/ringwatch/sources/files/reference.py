@@ -55,11 +55,20 @@ def read_reference(
     return reference
 
 
-def columns_used(settings: Settings) -> set[str]:
+def columns_used(
+    settings: Settings, accounts: Input | None = None, instruments: Input | None = None
+) -> set[str]:
     """The roles for which --column names a header of the accounts or instruments file."""
-    used: set[str] = set()
-    _read(settings.accounts, "accounts", _account, settings.files, used, lambda _: None)
-    _read(settings.instruments, "instruments", _instrument, settings.files, used, lambda _: None)
+    options, used = settings.files, set[str]()
+    _read(accounts or settings.accounts, "accounts", _account, options, used, lambda _: None)
+    _read(
+        instruments or settings.instruments,
+        "instruments",
+        _instrument,
+        options,
+        used,
+        lambda _: None,
+    )
     return used
 
 

@@ -52,6 +52,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def name_files(names: list[str]) -> str:
+    return names[0] if len(names) == 1 else counted(len(names), "file")
+
+
 def quoted(text: object) -> str:
     """A user's text, short and with no control characters."""
     text = str(text)

@@ -23,7 +23,7 @@ from ringwatch.sources.files.layout import Layout
 from ringwatch.sources.files.not_data import missing_codes
 from ringwatch.sources.files.one_file import FileFacts, OneFile
 from ringwatch.sources.files.opening import Source, explaining, open_tables, split_suffix
-from ringwatch.sources.files.report import EXAMPLES, Report, quoted
+from ringwatch.sources.files.report import EXAMPLES, Report, name_files, quoted
 from ringwatch.sources.files.times import QUARTER_HOUR, Times, Until
 from ringwatch.sources.files.units import settle_units
 
@@ -46,7 +46,7 @@ class Rows:
 
     @property
     def source(self) -> str:
-        return self.files[0].where if len(self.files) == 1 else f"{len(self.files):,} files"
+        return name_files([file.where for file in self.files])
 
     def file(self, entries: NDArray[np.intp]) -> NDArray[np.intp]:
         return np.searchsorted(self.ends, entries, side="right")
@@ -90,13 +90,13 @@ def read_rows(settings: Settings, kind: Kind, sources: list[Source], report: Rep
     for source, layout in _layouts(sources, kind, options, report):
         with explaining(source.path, options.encodings.get(source.path.name, options.encoding)):
             file = OneFile(source.path, layout, kind, options, report)
-            _check_size(settings, kind, len(values) + layout.table.rows * len(layout.values), 0)
+            check_size(settings, kind, len(values) + layout.table.rows * len(layout.values), 0)
             for codes, numbers, more in file.read(coders, alone):
                 details.append(more)
                 values.frombytes(numbers.data.cast("B"))
                 for name, column in codes.items():
                     columns[name].frombytes(column.data.cast("B"))
-                _check_size(settings, kind, len(values), len(ids["account"].codes))
+                check_size(settings, kind, len(values), len(ids["account"].codes))
         files.append(file.facts)
         ends.append(len(values))
     time, account, instrument, line = (np.frombuffer(each, np.int32) for each in columns.values())
@@ -191,16 +191,12 @@ def _exact_stamps(
     return stamps, stamp.astype(np.int32)
 
 
-def _check_size(settings: Settings, kind: Kind, values: int, accounts: int) -> None:
+def check_size(settings: Settings, kind: str, values: int, accounts: int) -> None:
     if values > settings.files.max_values:
         raise UserError(
             f"the {kind} hold more than {settings.files.max_values:,} values. Give a shorter "
             "history, or raise files.max_values if there is memory for 50 bytes a value."
         )
-    check_accounts(settings, "returns" if kind == "prices" else kind, accounts)
-
-
-def check_accounts(settings: Settings, feed: str, accounts: int) -> None:
-    most = getattr(settings, feed, settings.holdings).max_accounts
-    if accounts > most:
+    feed = "returns" if kind == "prices" else kind
+    if accounts > (most := getattr(settings, feed).max_accounts):
         raise UserError(f"the {feed} have more than {most:,} accounts ({feed}.max_accounts)")

@@ -88,7 +88,7 @@ def last_of_each(
     later, earlier = order[repeats], order[repeats - 1]
     differs = ~np.isclose(rows.value[later], rows.value[earlier], rtol=1e-9, atol=0)
     clashes = int(differs.sum())
-    if too_many_clashes(clashes, len(order)) and not accept_any:
+    if too_many(clashes, len(order)) and not accept_any:
         raise UserError(
             f"{clashes:,} of {len(order):,} values clash with another for the same account and "
             f"time, {explain_clash(rows, earlier[differs][:1], later[differs][:1])}"
@@ -122,8 +122,8 @@ def explain_clash(rows: Rows, earlier: NDArray[np.intp], later: NDArray[np.intp]
     return f"as {next(rows.where(earlier))} does with {next(rows.where(later))}. {advice}."
 
 
-def too_many_clashes(clashes: int, values: int) -> bool:
-    return clashes > max(_ALWAYS_TOLERATED, _MOST_CORRECTED * values)
+def too_many(faults: int, values: int) -> bool:
+    return faults > max(_ALWAYS_TOLERATED, _MOST_CORRECTED * values)
 
 
 def sort_pairs(

@@ -13,7 +13,7 @@ from ringwatch.sources.files.amounts import Floats
 from ringwatch.sources.files.distinct import Codes
 from ringwatch.sources.files.report import Report
 from ringwatch.sources.files.rows import Rows
-from ringwatch.sources.files.series import bar_spans, too_many_clashes
+from ringwatch.sources.files.series import bar_spans, too_many
 from ringwatch.sources.files.trade_cells import Side
 
 
@@ -79,13 +79,17 @@ def _without_corrected(
     key = pl.struct("account", "id")
     shared = trades.filter(pl.col("id").is_not_null()).filter(key.is_duplicated())
     shared = shared.sort("cancelled", "entry")
-    trade = pl.struct("stamp", "instrument", "quantity", "price")
+    parts = [pl.col("stamp"), pl.col("instrument"), pl.col("quantity")]
+    trade = pl.struct(*parts, "price")
     cancels = pl.col("quantity").last() == 0
     replaced = shared.with_columns(
-        clash=((trade != trade.last()) & ~cancels).over("account", "id")
+        clash=((trade != trade.last()) & ~cancels).over("account", "id"),
+        # A correction leaves something as it was. Otherwise the id has been used again.
+        unlike=pl.all_horizontal(each != each.last() for each in parts).over("account", "id"),
     ).filter(~key.is_last_distinct())
-    clashes = replaced.filter("clash")["entry"].to_numpy()
-    if too_many_clashes(len(clashes), len(trades)) and not accept_any:
+    clashes = replaced.filter("clash").sort("unlike", descending=True)["entry"].to_numpy()
+    reused = too_many(len(replaced.filter("clash", "unlike")), len(clashes))
+    if (reused or too_many(len(clashes), len(trades))) and not accept_any:
         raise UserError(
             f"{len(clashes):,} of {len(trades):,} trades share their account and id with a "
             f"different trade, as {next(rows.where(clashes))} does. If the ids are those of "

@@ -45,8 +45,12 @@ def settle_units(
             f"some values have a % sign, as on {file.signed}, and some have none, as on "
             f"{file.unsigned}. Say what those with none are: --units percent or --units fraction."
         )
+    elif file.kind != "returns" or file.signed:
+        question = ""
     else:
-        question = _not_fractions(file, values, times) if file.kind == "returns" else ""
+        question = (
+            _not_percent(file, values) if file.percent_header else not_fractions(values, times)
+        )
     if question:
         report.ask(f"{file.kind} units", f"{file.where}: {question}")
 
@@ -68,20 +72,23 @@ def _no_sales(file: FileFacts, values: Floats) -> str:
     )
 
 
-def _not_fractions(file: FileFacts, values: Floats, times: NDArray[np.int64]) -> str:
+def _not_percent(file: FileFacts, values: Floats) -> str:
+    moves = np.abs(values[values != 0])
+    if not (file.is_workbook and len(moves)) or np.median(moves) * 100 > _LARGEST_DAILY_MOVE:
+        return ""
+    return (
+        "the header says percent, but the values are as small as fractions, which is how a "
+        "workbook stores cells formatted with %. Give --units fraction or --units percent."
+    )
+
+
+def not_fractions(values: Floats, times: NDArray[np.int64]) -> str:
     codes = np.unique(values[missing_codes("returns", values)])
     values = values[~np.isin(values, codes)] if len(codes) <= _MOST_CODES else values
     moves = np.abs(values[values != 0])
-    if file.signed or not len(moves):
+    if not len(moves):
         return ""
     typical = float(np.median(moves))
-    if file.percent_header:
-        if not file.is_workbook or typical * 100 > _LARGEST_DAILY_MOVE:
-            return ""
-        return (
-            "the header says percent, but the values are as small as fractions, which is how a "
-            "workbook stores cells formatted with %. Give --units fraction or --units percent."
-        )
     steps = np.diff(np.unique(times))
     daily = len(steps) > 0 and np.median(steps) <= 3 * DAY
     largest = _LARGEST_DAILY_MOVE if daily else _LARGEST_LONGER_MOVE

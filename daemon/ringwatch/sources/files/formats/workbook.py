@@ -29,6 +29,8 @@ def open_workbook(content: bytes, names: list[str]) -> list[Table]:
         parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
         if sum(part.file_size for part in parts) > MAX_UNPACKED_BYTES:
             raise ValueError("it unpacks to more than the limit of 1 GiB; save it as CSV")
+    elif not content.startswith(b"\xd0\xcf"):
+        raise ValueError("it is not a workbook, despite its name; open it and save it as CSV")
     try:
         book = fastexcel.read_excel(content)
         sheets = book.sheet_names
