@@ -1,0 +1,1 @@
+"""The Python interface: DataFrames in, and DataFrames out."""
