@@ -23,60 +23,78 @@ import structlog
 
 from benchmarks.figure import Figure
 from ringwatch.bars import DAY, format_time
-from ringwatch.catalog import FEEDS
+from ringwatch.catalog import DETECTORS
 from ringwatch.engine.reader import StateReader
 from ringwatch.settings.http import HttpSettings
 from ringwatch.settings.root import Settings
 from ringwatch.store.alert_log import insert_alert
-from ringwatch.store.database import Database, transaction
-from ringwatch.store.queries.queue import FACETS, STATES
-from ringwatch.store.review import Signature, add_known_set, review_through
+from ringwatch.store.database import Database
+from ringwatch.store.queries.alerts import FACETS, STATES
+from ringwatch.store.queries.queue import ORDERS
+from ringwatch.store.review import Signature, add_known_set, assign, review_through
 from ringwatch.tracking.alerts import SEVERITIES, Alert
 from ringwatch.web.app import create_app
+from ringwatch.web.queries import PATTERNS
 from ringwatch.web.server import HttpServer
 
 FEW, MANY = 1_000, 100_000
 ACCOUNTS = [f"{number:06}" for number in range(10_000)]
 START = 18_000 * DAY
+TIMES = [format_time(START + day * DAY) for day in range(200)]
+BUSY = random.Random(0).choice(ACCOUNTS)
 PAGE = 50
+FILTERS = [
+    *({"severity": "critical"}, {"detector": "holdings"}, {"pattern": "ahead"}, {"type": "formed"}),
+    *({"account": BUSY}, {"affiliation": "Company 7"}, {"instrument": "S7"}, {"news": "alerts"}),
+    *({"owner": "analyst 1"}, {"date_from": TIMES[5][:10]}, {"date_to": TIMES[5][:10]}),
+]
+
+
+def make_alert(number: int, skewed: bool, draw: random.Random) -> Alert:
+    group = 0 if number % 100 == 0 else number // 3
+    members = tuple(sorted(random.Random(group).sample(ACCOUNTS, 6)))
+    detector = "holdings" if skewed or not group else draw.choice((*DETECTORS, None))
+    data = {
+        "severity": "warning" if skewed else draw.choice(SEVERITIES),
+        "summary": "These 6 accounts have moved together for 60 bars. " * 2,
+        "evidence": {"log10_p": -9.0, "window": {"start": TIMES[140], "end": TIMES[-1]}},
+    }
+    if detector:
+        data |= {
+            "case": f"c{group}",
+            "priority": draw.randrange(101),
+            "pattern": "together" if skewed else draw.choice(PATTERNS),
+            "instruments": [f"S{draw.randrange(50)}" for _ in range(3)],
+        }
+    kind = f"ringwatch.group.{'grew' if number % 3 else 'formed'}"
+    held = draw.random() < (0.9 if skewed else 0.5)
+    time = START + number * DAY // 100
+    return Alert(
+        f"a{number}", kind, time, f"g{group}", data, detector, members if detector else (), (), held
+    )
 
 
 def fill(database: Database, count: int) -> None:
-    draw = random.Random(0)
-    times = [format_time(START + day * DAY) for day in range(200)]
-    with closing(database.connect()) as sql, transaction(sql):
-        sql.executemany("INSERT INTO accounts VALUES (?1, 'Fund ' || ?1, '', 0, '')", zip(ACCOUNTS))
+    draw, signature = random.Random(0), Signature(START, "benchmark", "looked at it")
+    with database.write() as sql:
+        sql.executemany(
+            "INSERT INTO accounts VALUES (?1, 'Fund ' || ?1, 'Company ' || (?1 % 100), 0, '')",
+            zip(ACCOUNTS),
+        )
         for number in range(count):
             skewed = number >= FEW and draw.random() < 0.98
-            group = 0 if number % 100 == 0 else number // 3
-            members = tuple(sorted(random.Random(group).sample(ACCOUNTS, 6)))
-            data = {
-                "severity": "warning" if skewed else draw.choice(SEVERITIES),
-                "summary": "These 6 accounts have moved together for 60 bars. " * 2,
-                "evidence": {"log10_p": -9.0, "window": {"start": times[140], "end": times[-1]}},
-            }
-            detector = "holdings" if skewed or not group else draw.choice((*FEEDS, None))
-            alert = Alert(
-                *(f"a{number}", "ringwatch.group.grew", START + number, f"g{group}", data),
-                *(
-                    detector,
-                    members if detector else (),
-                    (),
-                    draw.random() < (0.9 if skewed else 0.5),
-                ),
-            )
-            exhibit = None
-            if group < 3:  # the ones whose pages are timed
-                series = {member: [draw.gauss(0, 0.01) for _ in times] for member in members}
-                exhibit = {"times": times, "returns": series}
-            insert_alert(sql, alert, exhibit)
-            signature = Signature(START, "benchmark", "looked at it")
-            if group and number % 3 == 2:
-                review_through(
-                    sql, alert.id, "closed" if skewed else draw.choice(STATES), signature
-                )
-            if number % 100 == 50:
-                add_known_set(sql, members, 30_000 * DAY, alert.subject, signature)
+            alert, chart_data = make_alert(number, skewed, draw), None
+            if alert.subject in ("g0", "g1"):  # the ones whose pages are timed
+                series = {member: [draw.gauss(0, 0.01) for _ in TIMES] for member in alert.members}
+                chart_data = {"times": TIMES, "returns": series}
+            insert_alert(sql, alert, chart_data)
+            if number % 3 == 2 and alert.subject != "g0":
+                state = "closed" if skewed else draw.choice(STATES)
+                review_through(sql, alert.id, state, signature)
+                if alert.detector and number % 2:
+                    assign(sql, alert.data["case"], f"analyst {draw.randrange(5)}", signature)
+            if number % 100 == 50 and alert.members:
+                add_known_set(sql, alert.members, 30_000 * DAY, alert.subject, signature)
 
 
 @contextmanager
@@ -88,7 +106,7 @@ def serving(count: int) -> Iterator[HTTPConnection]:
         HttpServer(http) as server,
     ):
         fill(database, count)
-        server.start(create_app(database, http, StateReader(Settings(), database).explain))
+        server.start(create_app(database, http, StateReader(Settings(), database)))
         with closing(HTTPConnection(server.address)) as client:
             yield client
 
@@ -100,19 +118,30 @@ def fetch(client: HTTPConnection, path: str) -> bytes:
     return response.read()
 
 
-def addresses(few: HTTPConnection) -> Iterator[str]:
-    busy = random.Random(0).choice(ACCOUNTS)
+def queue_addresses(few: HTTPConnection) -> Iterator[str]:
+    """Each order, on each of the queue's tabs, with no filter, each filter, and pairs of them."""
+    draw = random.Random(0)
+    tabs = [{"state": state} for state in ("open", *STATES)]
+    tabs += [{"state": "all", "held": held} for held in ("yes", "all")]
+    pairs = [one | other for one, other in itertools.combinations(FILTERS, 2)]
+    for tab, filters in itertools.product(tabs, [{}, *FILTERS, *pairs]):
+        for order in draw.sample(list(ORDERS), 1) if len(filters) > 1 else ORDERS:
+            query = urlencode(tab | filters | {"sort": order})
+            if rows := len(json.loads(fetch(few, f"/api/v1/cases?{query}"))["items"]):
+                yield f"/?{query}&limit={rows}"
+
+
+def other_addresses(few: HTTPConnection) -> Iterator[str]:
     for scope, choices in itertools.product(
-        ({}, {"account": busy}, {"group": "g0"}), itertools.product(*FACETS.values())
+        ({}, {"account": BUSY}, {"group": "g0"}), itertools.product(*FACETS.values())
     ):
         query = urlencode(dict(zip(FACETS, choices, strict=True)) | scope)
-        if rows := min(json.loads(fetch(few, f"/api/v1/alerts?{query}"))["total"], PAGE):
-            yield f"/?{query}&limit={rows}"
+        rows = min(json.loads(fetch(few, f"/api/v1/alerts?{query}"))["total"], PAGE)
         yield f"/api/v1/alerts?{query}&limit={rows or 1}"
-    yield from ("/?before=500", "/api/v1/alerts?before=500", "/api/v1/cases/a4")
+    yield from ("/api/v1/alerts?before=500", "/api/v1/cases", "/api/v1/cases/a4", "/cases/c0")
     for path in (
-        *("/alerts/a4", "/groups/g1", "/groups/g0", f"/account?id={busy}"),
-        *("/reviews", "/reviews?group=g1", "/known-sets?limit=10"),
+        *("/alerts/a4", "/groups/g1", "/groups/g0"),
+        *("/reviews", "/reviews?group=g1", "/known-sets?limit=5"),
     ):
         yield from (path, f"/api/v1{path}")
 
@@ -127,29 +156,36 @@ def compare(clients: list[HTTPConnection], path: str, repeats: int) -> list[floa
     return least
 
 
-def figures(data: Path | None) -> Iterator[Figure]:
-    structlog.configure(logger_factory=structlog.PrintLoggerFactory(sys.stderr))
-    with ExitStack() as stack:
-        clients = [stack.enter_context(serving(count)) for count in (FEW, MANY)]
-        timings = {path: compare(clients, path, 2) for path in list(addresses(clients[0]))}
+def worst_of(clients: list[HTTPConnection], paths: list[str], name: str) -> Figure:
+    timings = {path: compare(clients, path, 2) for path in paths}
 
-        def ratio(path: str) -> float:
-            return timings[path][1] / timings[path][0]
+    def ratio(path: str) -> float:
+        return timings[path][1] / timings[path][0]
 
-        # The worst of a thousand short timings is mostly noise, so those are timed for longer.
-        settled: set[str] = set()
-        while (worst := max(timings, key=ratio)) not in settled:
-            timings[worst] = compare(clients, worst, 30)
-            settled.add(worst)
+    # The worst of a thousand short timings is mostly noise, so those are timed for longer.
+    settled: set[str] = set()
+    while (worst := max(timings, key=ratio)) not in settled:
+        timings[worst] = compare(clients, worst, 30)
+        settled.add(worst)
     few, many = timings[worst]
     typical = median(timing[1] for timing in timings.values())
-    yield Figure(
-        f"Console and API: CPU time at {MANY:,} alerts over that at {FEW:,} (worst request)",
+    return Figure(
+        f"{name}: CPU time at {MANY:,} alerts over that at {FEW:,} (worst request)",
         ratio(worst),
         f"{many:.1f} ms against {few:.1f} ms for `{worst}`; over {len(timings):,} requests the "
         f"median is {median(map(ratio, timings)):.2f}, or {typical:.1f} ms",
         most=2,
     )
+
+
+def figures(data: Path | None) -> Iterator[Figure]:
+    structlog.configure(logger_factory=structlog.PrintLoggerFactory(sys.stderr))
+    with ExitStack() as stack:
+        clients = [stack.enter_context(serving(count)) for count in (FEW, MANY)]
+        yield worst_of(clients, list(queue_addresses(clients[0])), "The queue")
+        yield worst_of(
+            clients, list(other_addresses(clients[0])), "Other pages and the API"
+        )
 
 
 def main() -> None:

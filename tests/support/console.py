@@ -1,6 +1,10 @@
 """A console on a free loopback port, over a state folder that a test fills with alerts."""
 
-from contextlib import closing, contextmanager
+import csv
+import html
+import io
+import re
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 import httpx
@@ -11,7 +15,6 @@ from ringwatch.engine.reader import StateReader
 from ringwatch.settings.http import HttpSettings
 from ringwatch.settings.root import Settings
 from ringwatch.store.alert_log import insert_alert
-from ringwatch.store.database import transaction
 from ringwatch.tracking.alerts import Alert
 from ringwatch.web.app import create_app
 from ringwatch.web.server import HttpServer
@@ -23,28 +26,42 @@ TIMES = [format_time(FIRST_DAY + day * DAY) for day in range(60)]
 
 
 @contextmanager
-def serving(database, **settings):
+def serving(database, engine=None, **settings):
     """A client. Whatever `listen` tells the app, the server binds only to loopback."""
-    app = create_app(database, HttpSettings(**settings), StateReader(Settings(), database).explain)
+    app = create_app(
+        database, HttpSettings(**settings), engine or StateReader(Settings(), database)
+    )
     with HttpServer(HttpSettings(listen="127.0.0.1:0")) as server:
         server.start(app)
         with httpx.Client(base_url=server.url, verify=False, timeout=60) as client:
             yield client
 
 
+def text_of(answer, status=200):
+    assert answer.status_code == status, answer.text
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", answer.text)).split())
+
+
+def rows_of(answer):
+    return list(csv.DictReader(io.StringIO(answer.content.decode("utf-8-sig"), newline="")))
+
+
 def in_days(days):
     return str((datetime.now(UTC) + timedelta(days=days)).date())
 
 
-def make_alert(key, group="g1", members="abc", detector="returns", held=False, **data):
+def make_alert(key, group="g1", members="abc", detector="returns", held=False, day=59, **data):
+    """Unless told otherwise, group `g1` is in case `c1`."""
     kind = f"ringwatch.{'group' if detector else 'health'}.{data.pop('kind', 'formed')}"
     data = {"severity": "warning", "summary": f"Summary of {key}."} | data
+    if detector:
+        data = {"case": f"c{group[1:]}", "priority": 50, "pattern": "together"} | data
     members, parents = tuple(sorted(members)) if detector else (), tuple(data.get("parents", ()))
-    return Alert(key, kind, FIRST_DAY + 59 * DAY, group, data, detector, members, parents, held)
+    return Alert(key, kind, FIRST_DAY + day * DAY, group, data, detector, members, parents, held)
 
 
 def store(database, *alerts, exhibit=None, accounts=()):
-    with closing(database.connect()) as sql, transaction(sql):
+    with database.write() as sql:
         for alert in alerts:
             insert_alert(sql, alert, exhibit)
         sql.executemany("REPLACE INTO accounts VALUES (?, ?, ?, 0, '')", accounts)
@@ -68,6 +85,29 @@ def make_evidence(members, text="Rare stock"):
         "outsiders": [{"account": f"near {members[0]}", "similarity": 0.41}],
         "correlations": {"accounts": members, "matrix": [[0.77] * len(members)] * len(members)},
         "shared_positions": [position | {"weights": dict.fromkeys(members, 6.25)}],
+    }
+
+
+def make_trades_evidence(members, text="Rare stock"):
+    """In each of three episodes the first member buys, and the others sell 90 seconds later."""
+
+    def trades(day):
+        return [
+            {"account": member, "time": f"{day[:10]}T09:3{'1:30' if place else '0:00'}Z"}
+            | {"side": "sell" if place else "buy", "quantity": 1200, "price": 17.25}
+            | {"inferred": place == 2}
+            for place, member in enumerate(members)
+        ]
+
+    episode = {"instrument": text, "name": text, "others": 7, "chance": 0.0021, "lag_seconds": 90}
+    return {
+        "window": {"start": TIMES[0], "end": TIMES[-1]},
+        "members": [{"account": m, "fit": 0.9, "role": "core", "episodes": 3} for m in members],
+        "matches": 6,
+        "expected_matches": 0.04,
+        "money": {"traded": 186_300, "gained": -410.5},
+        "episodes": [episode | {"time": t, "trades": trades(t)} for t in (TIMES[50], *TIMES[3:5])],
+        "links": [{"source": members[0], "target": m, "matches": 3} for m in members[1:]],
     }
 
 

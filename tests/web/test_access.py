@@ -6,13 +6,14 @@ from pydantic import ValidationError
 
 from ringwatch.errors import UserError
 from ringwatch.settings.http import HttpSettings
-from ringwatch.web import access
+from ringwatch.web import sign_in
 from ringwatch.web.guard import MAX_BODY_BYTES
 from ringwatch.web.server import HttpServer
 from tests.support.console import SIGNED, TOKEN, make_alert, serving, store
 
-PRIVATE = ("/", "/alerts/a1", "/account?id=a", "/api/v1/alerts", "/api/v1/alerts.csv")
+PRIVATE = ("/", "/alerts/a1", "/account?id=a", "/api/v1/alerts", "/api/v1/cases.csv")
 REVIEW = SIGNED | {"alert": "a1", "state": "closed"}
+FORM = SIGNED | {"case": "c1", "state": "in_review"}
 
 
 @pytest.fixture(autouse=True)
@@ -42,10 +43,10 @@ def test_other_sites_can_only_link_to_it(client):
         assert client.post("/api/v1/reviews", json=REVIEW, headers=headers).status_code == 403
     link = {"sec-fetch-site": "cross-site", "sec-fetch-dest": "document"}
     assert statuses(client, **link) == {200}
-    assert client.post("/reviews", data=REVIEW, headers=link).status_code == 403
+    assert client.post("/reviews", data=FORM, headers=link).status_code == 403
     assert client.get("/api/v1/reviews").json()["items"] == []
     own = {"origin": str(client.base_url)}
-    assert client.post("/reviews", data=REVIEW, headers=own).status_code == 303
+    assert client.post("/reviews", data=FORM, headers=own).status_code == 303
     assert "frame-ancestors 'none'" in client.get("/").headers["content-security-policy"]
 
 
@@ -68,18 +69,32 @@ def test_the_token_admits_scripts_and_browsers(database, tmp_path, monkeypatch):
         assert "HttpOnly" in signed_in.headers["set-cookie"]
         assert TOKEN not in signed_in.headers["set-cookie"]
         assert statuses(client) == {200}
-        session = client.cookies[access.SESSION_COOKIE]
-        client.post("/sign-out")
-        assert statuses(client) == {401}
-        cookie = f"{access.SESSION_COOKIE}={session}"
+        session = client.cookies[sign_in.SESSION_COOKIE]
+        cookie = f"{sign_in.SESSION_COOKIE}={session}"
         assert statuses(client, cookie=cookie.replace("=", "=9")) == {401}
     with serving(database, token="another-token-entirely") as client:
         assert statuses(client, cookie=cookie) == {401}
     with serving(database, token=TOKEN) as client:
         assert statuses(client, cookie=cookie) == {200}
-        later = time.time() + access.SESSION_SECONDS + 1
+        later = time.time() + sign_in.SESSION_SECONDS + 1
         monkeypatch.setattr(time, "time", lambda: later)
         assert statuses(client, cookie=cookie) == {401}
+
+
+def test_signing_out_ends_that_session_and_no_other(database):
+    with serving(database, token=TOKEN) as client:
+        cookies = []
+        for _ in range(2):
+            client.post("/sign-in", data={"token": TOKEN})
+            cookies.append(f"{sign_in.SESSION_COOKIE}={client.cookies[sign_in.SESSION_COOKIE]}")
+        client.post("/sign-out")
+        assert statuses(client) == statuses(client, cookie=cookies[1]) == {401}
+        assert statuses(client, cookie=cookies[0]) == {200}
+
+
+def test_health_checks_need_no_token(database):
+    with serving(database, token=TOKEN, listen="0.0.0.0:9750") as client:
+        assert [client.get(path).text for path in ("/healthz", "/readyz")] == ["ok\n", "ready\n"]
 
 
 def test_a_form_never_leads_off_the_console(client):
@@ -89,7 +104,7 @@ def test_a_form_never_leads_off_the_console(client):
         "/\\other.example",
         "/\t/other.example",
     ):
-        assert client.post("/reviews", data=REVIEW | {"back": back}).headers["location"] == "/"
+        assert client.post("/reviews", data=FORM | {"back": back}).headers["location"] == "/"
 
 
 def test_large_requests_are_refused(client):
@@ -102,9 +117,9 @@ def test_it_works_under_a_proxys_prefix(database):
     with serving(database, public_url="https://tools.example/ringwatch/") as client:
         proxied = {"host": "tools.example", "origin": "https://tools.example"}
         for path in ("/", "/ringwatch/"):
-            assert 'href="/ringwatch/alerts/a1"' in client.get(path, headers=proxied).text
+            assert 'href="/ringwatch/cases/c1"' in client.get(path, headers=proxied).text
             assert client.get(f"{path}static/console.css").status_code == 200
-        saved = client.post("/reviews", data=REVIEW | {"back": "/alerts/a1"}, headers=proxied)
+        saved = client.post("/reviews", data=FORM | {"back": "/alerts/a1"}, headers=proxied)
         assert saved.headers["location"] == "/ringwatch/alerts/a1"
         assert "Secure" in saved.headers["set-cookie"]
 

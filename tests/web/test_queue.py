@@ -1,69 +1,197 @@
-import csv
 import html
-import io
-import itertools
 import random
 import re
-from contextlib import closing
-from dataclasses import replace
+from datetime import date
 
 import pytest
 
-from ringwatch.store.database import transaction
-from ringwatch.store.queries.paging import NEWEST
-from ringwatch.store.queries.queue import FACETS, STATES, Selection, count_alerts, list_alerts
-from ringwatch.store.review import Signature, review_through
+from ringwatch.bars import DAY, to_datetime
+from ringwatch.store import review
+from ringwatch.store.queries import queue
+from ringwatch.store.queries.alerts import STATES
+from ringwatch.store.queries.cases import load_cases
 from ringwatch.tracking.alerts import SEVERITIES
-from ringwatch.web.spreadsheet import as_text
-from tests.support.console import SIGNED, make_alert, store
+from ringwatch.web.queries import CaseQuery
+from tests.support.console import SIGNED, make_alert, rows_of, store, text_of
+from tests.support.timeline import FIRST_DAY
 
 
 def listed(page):
     return re.findall(r"Summary of (\w+)", page.text)
 
 
-def test_every_filter_and_count_agrees_with_a_plain_scan(database):
-    draw = random.Random(1)
-    alerts = [
-        make_alert(
-            *(f"a{number}", f"g{draw.randrange(9)}", draw.sample("abcde", 2)),
-            *(draw.choice(["returns", "holdings", None]), draw.random() < 0.4),
-            severity=draw.choice(SEVERITIES),
+def follow(client, page, link):
+    return client.get(html.unescape(re.search(link, page.text)[1]))
+
+
+def on_day(day):
+    return to_datetime(FIRST_DAY + day * DAY).date()
+
+
+def summarise(alerts, states, owner):
+    """A case, worked out the slow way."""
+    sent = [alert for alert in alerts if not alert.held] or alerts
+    speaking = [alert for alert in sent if states[alert.id] != "closed"] or sent
+    present = {states[alert.id] for alert in alerts}
+    state = next((s for s in ("escalated", "in_review") if s in present), states[speaking[0].id])
+    accounts = {account for alert in alerts for account in (*alert.members, *alert.data["left"])}
+    return {
+        "held": {"all", "yes" if sent[0].held else "no"},
+        "state": {"all", state, state != "closed" and "open"},
+        "severity": {"all", max((a.data["severity"] for a in speaking), key=SEVERITIES.index)},
+        "detector": {"all", *(alert.detector for alert in alerts)},
+        "pattern": {"all", *(alert.data["pattern"] for alert in alerts)},
+        "type": {"all", *(alert.type.rpartition(".")[2] for alert in alerts)},
+        "instrument": {each for alert in alerts for each in alert.data["instruments"]},
+        "account": accounts,
+        "affiliation": {account.upper() for account in accounts},
+        "group": {alert.subject for alert in alerts},
+        "owner": {owner or "(none)"},
+        "days": [to_datetime(alert.time).date() for alert in alerts],
+        "priority": max(alert.data["priority"] for alert in speaking),
+        "newest": max(alert.time for alert in alerts),
+        "oldest": -max(alert.time for alert in alerts),
+        "largest": max(len(alert.members) for alert in alerts),
+    }
+
+
+@pytest.mark.parametrize("most_counted", [1000, 12])
+def test_filters_orders_and_counts_agree_with_a_plain_scan(database, monkeypatch, most_counted):
+    monkeypatch.setattr(queue, "_MOST_COUNTED", most_counted)
+    draw, alerts, owners = random.Random(most_counted), [], {}
+    options = {
+        "held": ("no", "yes"),
+        "state": (*STATES, "open"),
+        "severity": SEVERITIES,
+        "detector": ("returns", "holdings"),
+        "pattern": ("together", "ahead"),
+        "type": ("formed", "grew"),
+        "instrument": "XYZ",
+        "account": "abcdefgh",
+        "affiliation": "ABCDEFGH",
+        "group": ("g1", "g2"),
+        "owner": ("one", "two", "(none)"),
+    }
+    store(database, accounts=[(account, "", account.upper()) for account in "abcd"])
+    for number in range(150):
+        group, pick = draw.randrange(80), {k: draw.choice(v) for k, v in options.items()}
+        alert = make_alert(
+            *(f"a{number}", f"g{group}", draw.sample("abcdefg", draw.randint(2, 3))),
+            *(pick["detector"], draw.random() < 0.3, draw.randrange(60)),
+            case=f"c{group // 2}",
+            priority=draw.randrange(100),
+            kind=pick["type"],
+            severity=pick["severity"],
+            pattern=pick["pattern"],
+            instruments=[pick["instrument"]],
+            left=["h"] * (number % 7 == 0),
         )
-        for number in range(120)
-    ]
-    store(database, *alerts)
-    states = {alert.id: "new" for alert in alerts}
+        alerts.append(alert)
+        store(database, alert)
+        case, signature = draw.choice(alerts).data["case"], review.Signature(1, "someone", "why")
+        with database.write() as sql:
+            if number % 2:
+                review.set_state(sql, review.Reach(case, 10**6), draw.choice(STATES), signature)
+            else:
+                owners[case] = draw.choice(["one", "two", ""])
+                review.assign(sql, case, owners[case], signature)
+    store(database, accounts=[(account, "", account.upper()) for account in "abcdefgh"])
 
-    def expected(selection):
-        return [
-            alert.id
-            for alert in reversed(alerts)
-            if selection.held in ("all", "yes" if alert.held else "no")
-            and selection.state
-            in ("all", states[alert.id], states[alert.id] != "closed" and "open")
-            and selection.severity in ("all", alert.data["severity"])
-            and selection.detector in ("all", alert.detector or "health")
-            and selection.account in ("", *alert.members)
-            and selection.group in ("", alert.subject)
-        ]
+    with database.write() as sql:
+        states = dict(sql.execute("SELECT id, state FROM alerts JOIN queue USING (seq)"))
+        cases = {
+            case: summarise([a for a in alerts if a.data["case"] == case], states, owners.get(case))
+            for case in {alert.data["case"] for alert in alerts}
+        }
+        counted = 0
+        for _ in range(300):
+            chosen = {name: draw.choice(options[name]) for name in draw.sample(list(options), 2)}
+            first = draw.randrange(60)
+            days = on_day(first), on_day(first + draw.choice([2, 30]))
+            days = days if draw.random() < 0.4 else (None, None)
+            order = draw.choice(list(queue.ORDERS))
+            query = CaseQuery(
+                **{"held": "all", "state": "all"} | chosen, date_from=days[0], date_to=days[1]
+            )
+            expected = [
+                case
+                for case, facts in cases.items()
+                if all(value in facts[name] for name, value in chosen.items())
+                and any((days[0] or date.min) <= d <= (days[1] or date.max) for d in facts["days"])
+            ]
+            found = queue.Queue(sql, query.filters)
+            numbers = found.numbers(order, 3) + found.numbers(order, offset=3)
+            ids = [case.id for case in load_cases(sql, numbers)]
+            assert sorted(ids) == sorted(expected)
+            ranks = [cases[case][order] for case in ids]
+            assert ranks == sorted(ranks, reverse=True)
+            assert found.count() in (len(expected), None)
+            counted += found.count() is not None
+    assert (counted == 300) == (most_counted == 1000)
 
-    with closing(database.connect()) as sql, transaction(sql):
-        for place in draw.sample(range(len(alerts)), 25):
-            last, state = alerts[place], draw.choice(STATES)
-            review_through(sql, last.id, state, Signature(1, "someone", "some reason"))
-            states |= {a.id: state for a in alerts[: place + 1] if a.subject == last.subject}
-        for choices in itertools.product(*FACETS.values(), ("", "a"), ("", "g1")):
-            selection, found, before = Selection(*choices), [], NEWEST
-            while before:
-                page = list_alerts(sql, selection, 7, before)
-                found, before = found + [item.id for item in page.items], page.next
-            assert found == expected(selection)
-            facet = draw.choice(list(FACETS))
-            assert count_alerts(sql, selection)[facet] == {
-                choice: len(expected(replace(selection, **{facet: choice})))
-                for choice in FACETS[facet]
-            }
+
+def test_a_row_tells_the_story_of_a_case_once(database, client):
+    grew = {"kind": "grew", "joined": ["c"], "priority": 88, "instruments": ["600519"]}
+    store(
+        database,
+        make_alert("first", members="ab"),
+        make_alert("grew", priority_reason="3 separate parties.", pattern="ahead", **grew),
+        make_alert("also", "g2", detector="holdings", case="c1"),
+        make_alert("weaker", "g3", "xy", priority=60),
+        accounts=[("a", "华夏成长", "华夏基金"), ("c", "Newcomer", "North")],
+    )
+    client.post("/api/v1/case-reviews", json=SIGNED | {"cases": ["c1"], "owner": "analyst 2"})
+    page = client.get("/")
+    assert listed(page) == ["grew", "weaker"]
+    for fact in (
+        *("88 Warning", "c1 Ahead Together Holdings and Returns · 3 separate parties."),
+        *("New c Newcomer", "Companies 华夏基金 North", "Instruments 600519"),
+        "3 alerts New analyst 2",
+    ):
+        assert fact in text_of(page)
+    for typed in ("affiliation=华夏", "instrument=600519.SH", "account=A ", "owner=analyst 2"):
+        assert listed(client.get(f"/?{typed}")) == ["grew"]
+    first, second = rows_of(client.get("/api/v1/cases.csv"))
+    assert (first["case"], first["owner"], first["joined"]) == ("c1", "analyst 2", "c")
+    assert second["priority"] == "60"
+    case = client.get("/api/v1/case?id=c1").json()
+    assert [group["id"] for group in case["groups"]] == ["g1", "g2"]
+    assert [alert["id"] for alert in case["alerts"]] == ["also", "grew", "first"]
+
+
+def test_the_home_page_says_what_is_new_since_yesterday(database, client):
+    with database.write() as sql:  # as if they had been stored two days ago
+        sql.execute(
+            "CREATE TEMP TRIGGER earlier AFTER INSERT ON alerts WHEN NEW.id GLOB 'old*' BEGIN"
+            f" UPDATE alerts SET stored_at = stored_at - {2 * DAY} WHERE seq = NEW.seq; END"
+        )
+    store(database, make_alert("old1"), make_alert("old2", "g2"))
+    assert "Since yesterday: nothing new" in text_of(client.get("/"))
+    store(
+        database,
+        make_alert("grew", kind="grew", priority=70),
+        make_alert("fresh", "g3", severity="critical"),
+        make_alert("held", "g4", held=True),
+    )
+    page = client.get("/")
+    assert "1 new case , and new alerts in 1 older case . 1 critical" in text_of(page)
+    assert listed(follow(client, page, r'href="([^"]+)">1 new case')) == ["fresh"]
+    assert listed(follow(client, page, r'href="([^"]+)">new alerts')) == ["grew", "fresh"]
+
+
+def test_pages_lead_both_ways_and_keep_the_filters(database, client):
+    store(database, *(make_alert(f"a{n}", f"g{n}", priority=90 - n) for n in range(7)))
+    for number in range(7):
+        note = {"cases": ["c1"], "reviewer": "one", "reason": f"Summary of a{6 - number}"}
+        client.post("/api/v1/case-reviews", json=note)
+    store(database, make_alert("other", "g9", severity="info"))
+    for path in ("/?limit=2&severity=warning", "/reviews?limit=2"):
+        page, seen = client.get(path), []
+        for direction in ("next",) * 3 + ("prev",) * 3:
+            page = follow(client, page, f'rel="{direction}" href="([^"]+)"')
+            seen.append("".join(listed(page)))
+        assert seen == ["a2a3", "a4a5", "a6", "a4a5", "a2a3", "a0a1"]
+        assert 'rel="prev"' not in page.text
 
 
 def test_the_page_lists_open_alerts_and_points_to_the_rest(database, client):
@@ -76,61 +204,10 @@ def test_the_page_lists_open_alerts_and_points_to_the_rest(database, client):
     )
     client.post("/api/v1/reviews", json=SIGNED | {"group": "g2", "state": "closed"})
     page = client.get("/?utm_source=chat&severity=")
-    assert listed(page) == ["stall", "open"]
-    assert "1 new health alert" in page.text
-    held = client.get(html.unescape(re.search(r'href="([^"]+)">Held back', page.text)[1]))
+    assert listed(page) == ["open", "stall"]
+    assert "1 new health case" in page.text
+    held = follow(client, page, r'href="([^"]+)">Held back')
     assert listed(held) == ["held"]
     assert "Held back: all members are index trackers" in held.text
     assert listed(client.get("/?state=closed")) == ["done"]
     assert listed(client.get("/?account=a&held=all&state=all")) == ["held", "done", "open"]
-
-
-def test_paging_neither_skips_nor_repeats_while_alerts_arrive(database, client):
-    store(database, *(make_alert(f"a{number}") for number in range(5)))
-    first = client.get("/api/v1/alerts?limit=3").json()
-    page = client.get("/?limit=3&severity=warning")
-    store(database, make_alert("late"), make_alert("other", severity="info"))
-    second = client.get("/api/v1/alerts", params={"limit": 3, "before": first["next"]}).json()
-    assert [item["id"] for item in first["items"] + second["items"]] == [
-        f"a{n}" for n in range(4, -1, -1)
-    ]
-    assert (first["total"], second["total"], second["next"]) == (5, 7, None)
-    older = html.unescape(re.search(r'rel="next" href="([^"]+)"', page.text)[1])
-    assert "severity=warning" in older
-    assert listed(client.get(older)) == ["a1", "a0"]
-
-
-def test_a_mistaken_filter_is_named(client):
-    for query in ("severity=high", "sevrity=info", "limit=0", "limit=1001", f"before={2**63}"):
-        answer = client.get(f"/api/v1/alerts?{query}")
-        assert answer.status_code == 422
-        assert answer.json()["error"].startswith(query.partition("=")[0] + ": ")
-
-
-def test_the_csv_holds_every_match_as_text(database, client):
-    names = [("000001", "=1+1", "华夏基金"), ("000002", "华夏成长混合", "")]
-    alerts = [make_alert(f"a{n}", f"g{n}", ["000001", "000002"]) for n in range(520)]
-    store(database, make_alert("held", held=True), *alerts, accounts=names)
-    review = {"group": "g519", "state": "closed", "reviewer": "007", "reason": 'a, "b"\nc'}
-    client.post("/api/v1/reviews", json=review)
-    answer = client.get("/api/v1/alerts.csv")
-    assert answer.content.startswith(b"\xef\xbb\xbf")
-    rows = list(csv.DictReader(io.StringIO(answer.content.decode("utf-8-sig"), newline="")))
-    assert [row["alert"] for row in rows] == [alert.id for alert in reversed(alerts)]
-    assert rows[0]["members"] == "000001 | 000002"
-    assert rows[0]["names"] == "'=1+1 | 华夏成长混合"
-    assert (rows[0]["reviewer"], rows[0]["reason"]) == ("'007", 'a, "b"\nc')
-
-
-@pytest.mark.parametrize(
-    "cell",
-    ["=A1", "+1", "-2+3", "@SUM(1)", " =1", "\t=1", "\uff1d1", "000001", "12e45", "1/2", "MAR1"],
-)
-def test_formulas_numbers_and_dates_are_marked_as_text(cell):
-    assert as_text(cell).startswith("'")
-    assert as_text(cell).replace("'", "") == cell
-
-
-def test_a_formula_cannot_hide_behind_another_separator():
-    assert as_text("a;=1+1\n@b") == "a;'=1+1\n'@b"
-    assert as_text("g-12ab, 3 of them") == "g-12ab, 3 of them"

@@ -1,10 +1,8 @@
 import sqlite3
-from contextlib import closing
 
 import pytest
 
-from tests.support.console import SIGNED, in_days, make_alert, serving, store
-from tests.support.timeline import Timeline
+from tests.support.console import SIGNED, in_days, make_alert, rows_of, store, text_of
 
 
 def states(client):
@@ -13,24 +11,92 @@ def states(client):
 
 def test_a_review_covers_only_the_alerts_that_were_there_to_see(database, client):
     store(database, make_alert("first"), make_alert("seen"), make_alert("other", "g2"))
-    assert 'name="alert" value="seen"' in client.get("/alerts/first").text
     store(database, make_alert("later", kind="grew"))
-    answer = client.post("/reviews", data=SIGNED | {"alert": "seen", "state": "closed"})
-    assert answer.status_code == 303
+    answer = client.post("/api/v1/reviews", json=SIGNED | {"alert": "seen", "state": "closed"})
+    assert answer.status_code == 201
     assert states(client) == {"first": "closed", "seen": "closed", "other": "new", "later": "new"}
     assert "1 new alert since the last review" in client.get("/groups/g1").text
 
-    client.post("/api/v1/reviews", json=SIGNED | {"group": "g1", "state": "escalated"})
-    assert states(client) == dict.fromkeys(["first", "seen", "later"], "escalated") | {
-        "other": "new"
-    }
+    client.post(
+        "/api/v1/reviews",
+        json=SIGNED | {"group": "g1", "state": "escalated", "reviewer": "analyst 2"},
+    )
+    items = client.get("/api/v1/alerts?group=g1").json()["items"]
+    assert [(item["state"], item["reviewer"]) for item in items] == [
+        ("escalated", "analyst 2"),
+        *[("closed", "analyst 1")] * 2,
+    ]
     newest = client.get("/api/v1/reviews?group=g1&limit=1").json()
     older = client.get(f"/api/v1/reviews?group=g1&before={newest['next']}").json()
     assert [(e["action"], e["reviewer"]) for e in newest["items"] + older["items"]] == [
-        ("escalated", "analyst 1"),
+        ("escalated", "analyst 2"),
         ("closed", "analyst 1"),
     ]
     assert client.get("/reviews").text.count(SIGNED["reason"]) == 2
+
+
+def review(client, *cases, **fields):
+    return client.post("/api/v1/case-reviews", json=SIGNED | {"cases": cases or ["c1"]} | fields)
+
+
+def test_a_closed_case_comes_back_with_a_new_alert_and_can_be_reopened(database, client):
+    store(database, make_alert("first", priority=90), make_alert("other", "g2", case="c1"))
+    assert "outcome: choose one of" in review(client, state="closed").text
+    review(client, state="closed", outcome="explained")
+    store(database, make_alert("quiet", held=True))
+    case = client.get("/api/v1/case?id=c1").json()
+    assert (case["state"], case["outcome"]) == ("closed", "explained")
+    assert client.get("/api/v1/groups/g2").json()["state"] == "closed"
+    assert len(client.get("/api/v1/reviews?group=g2").json()["items"]) == 1
+
+    store(database, make_alert("later", priority=40))
+    (case,) = client.get("/api/v1/cases").json()["items"]
+    assert (case["state"], case["priority"], case["outcome"]) == ("new", 40, None)
+    review(client, state="closed", outcome="reported")
+    review(client, state="in_review")
+    assert states(client) == {"first": "closed", "other": "closed", "later": "in_review"}
+
+
+def test_a_review_of_several_cases_saves_all_or_none(database, client):
+    store(database, *(make_alert(f"a{number}", f"g{number}") for number in (1, 2, 3)))
+    page = client.get("/api/v1/cases").json()
+    seen = {"seen": page["seen"], "through": page["through"]}
+    closing = {"state": "closed", "outcome": "unrelated", "owner": "analyst 3"}
+    store(database, make_alert("unseen", "g2"))
+    review(client, "c3", state="escalated", reviewer="analyst 2")
+    assert review(client, "c1", "missing", **closing).status_code == 404
+    stale = review(client, "c1", "c3", **closing, **seen)
+    assert (stale.status_code, "by analyst 2" in stale.json()["error"]) == (409, True)
+    assert states(client) == {"a1": "new", "a2": "new", "a3": "escalated", "unseen": "new"}
+
+    for _ in range(2):  # a retry adds nothing
+        assert review(client, "c1", "c2", **closing, **seen).status_code == 201
+    assert states(client) == {"a1": "closed", "a2": "closed", "a3": "escalated", "unseen": "new"}
+    assert review(client, "c3", reason="A note undoes nothing", **seen).status_code == 201
+    assert len(client.get("/api/v1/reviews").json()["items"]) == 6
+    review(client, "c2", owner="(none)", reason="")
+    owned = client.get("/api/v1/cases?state=all&owner=analyst 3").json()["items"]
+    assert [case["id"] for case in owned] == ["c1"]
+
+
+def test_the_log_is_filtered_and_exported(database, client):
+    store(database, make_alert("a1"))
+    review(client, reason="=1+1", reviewer="分析员")
+    review(client, state="closed", outcome="duplicate")
+    for query, actions in [
+        ("", ["closed", "note"]),
+        ("reviewer=分析员", ["note"]),
+        ("action=closed&case=c1", ["closed"]),
+        (f"date_from={in_days(-1)}&date_to={in_days(0)}", ["closed", "note"]),
+        (f"date_to={in_days(-2)}", []),
+        (f"date_from={in_days(1)}", []),
+    ]:
+        found = client.get(f"/api/v1/reviews?{query}").json()["items"]
+        rows = rows_of(client.get(f"/api/v1/reviews.csv?{query}"))
+        assert [e["action"] for e in found] == [row["action"] for row in rows] == actions
+        assert ("=1+1" in text_of(client.get(f"/reviews?{query}"))) == ("note" in actions)
+    closed, note = rows_of(client.get("/api/v1/reviews.csv"))
+    assert (closed["outcome"], closed["case"], note["reason"]) == ("duplicate", "c1", "'=1+1")
 
 
 def test_a_bad_review_is_explained_and_changes_nothing(database, client):
@@ -40,12 +106,12 @@ def test_a_bad_review_is_explained_and_changes_nothing(database, client):
         ({"reason": "x" * 4001}, 422, "at most 4000"),
         ({"reviewer": " "}, 422, "reviewer: give your name"),
         ({"state": "done"}, 422, "state: "),
-        ({"alert": "missing"}, 404, "There is no alert missing"),
+        ({"alert": "missing"}, 404, " missing"),
     ]:
-        review = SIGNED | {"alert": "a1", "state": "closed"} | change
+        review = SIGNED | {"alert": "a1", "state": "in_review"} | change
         for answer in (
             client.post("/api/v1/reviews", json=review),
-            client.post("/reviews", data=review),
+            client.post("/reviews", data=review | {"case": review["alert"].replace("a1", "c1")}),
         ):
             assert (answer.status_code, cause in answer.text) == (status, True)
     for body in (
@@ -70,68 +136,9 @@ def test_a_bad_review_is_explained_and_changes_nothing(database, client):
     ],
 )
 def test_the_log_cannot_be_rewritten(database, statement):
-    with closing(database.connect()) as sql:
+    with database.write() as sql:
         sql.execute(
             "INSERT INTO review_log (at, reviewer, action, reason) VALUES (0, 'a', 'new', 'r')"
         )
         with pytest.raises(sqlite3.IntegrityError, match="append-only"):
             sql.execute(statement)
-
-
-def test_a_sign_on_proxy_names_the_reviewer(database):
-    store(database, make_alert("a1"))
-    review = SIGNED | {"alert": "a1", "state": "closed"}
-    with serving(database, user_header="X-User") as client:
-        assert client.post("/api/v1/reviews", json=review).status_code == 403
-        named = client.post("/api/v1/reviews", json=review, headers={"X-User": "分析员".encode()})
-        assert named.json()["reviewer"] == "分析员"
-        assert 'name="reviewer"' not in client.get("/alerts/a1").text
-
-
-def test_a_known_set_holds_back_the_engines_alerts_until_it_is_ended(tmp_path):
-    with closing(Timeline(tmp_path)) as timeline, serving(timeline.database) as client:
-        for _ in range(20):
-            timeline.sees()
-        new = SIGNED | {"accounts": list("abcdefghi"), "expires": in_days(30)}
-        known = client.post("/api/v1/known-sets", json=new).json()
-        assert known["status"] == "in_force"
-        assert timeline.sees("abc", "dez") == ["(formed abc)", "formed dez"]
-        assert (
-            SIGNED["reason"]
-            in client.get("/api/v1/alerts?held=yes").json()["items"][0]["suppressed"]
-        )
-        assert client.get(f"/api/v1/groups/{timeline.alerts[0].subject}").json()["live"]
-
-        ending = f"/api/v1/known-sets/{known['id']}/end"
-        assert client.post(ending, json=SIGNED).json()["status"] == "ended"
-        assert client.post(ending, json=SIGNED).status_code == 404
-        assert timeline.sees("abc", "dez", "ghi") == ["formed ghi"]
-        log = client.get("/api/v1/reviews").json()["items"]
-        assert [entry["action"] for entry in log] == ["known_set_ended", "known_set_added"]
-        assert log[1]["accounts"] == new["accounts"]
-
-
-def test_known_sets_come_from_ticks_or_from_typed_ids(database, client):
-    store(database, make_alert("a1", members=["a\nb", "c", "d"]))
-    form = SIGNED | {"expires": in_days(1)}
-    client.post("/known-sets", data=form | {"alert": "a1", "member": ["0", "2"]})
-    client.post("/known-sets", data=form | {"accounts": " 007 \r\n\r\n008\r\n007"})
-    sets = client.get("/api/v1/known-sets").json()["items"]
-    assert [([who["account"] for who in s["accounts"]], s["group"]) for s in sets] == [
-        (["007", "008"], None),
-        (["a\nb", "d"], "g1"),
-    ]
-    for change, cause in [
-        ({"accounts": "a\na"}, "accounts: name at least two"),
-        ({"expires": in_days(0)}, "expires: choose a day after today"),
-        ({"expires": "2999-01-01"}, "within ten years"),
-        ({"reason": ""}, "give a reason"),
-    ]:
-        assert cause in client.post("/known-sets", data=form | {"accounts": "a\nb"} | change).text
-    assert len(client.get("/api/v1/known-sets").json()["items"]) == 2
-
-    ending = f"/known-sets/{sets[1]['id']}/end"
-    assert f'action="{ending}"' in client.get("/alerts/a1").text
-    assert client.post(ending, data=SIGNED).status_code == 303
-    assert ending not in client.get("/known-sets").text
-    assert "Known set ended" in client.get("/alerts/a1").text

@@ -19,6 +19,7 @@ from ringwatch.cli.run import run
 from ringwatch.cli.scan import scan
 from ringwatch.cli.serve import serve
 from ringwatch.cli.terminal import note, printable
+from ringwatch.cli.user import user
 from ringwatch.errors import UserError
 
 COMMANDS = (
@@ -30,6 +31,7 @@ COMMANDS = (
     explain,
     compare,
     serve,
+    user,
     backup,
     check_config,
 )

@@ -26,5 +26,5 @@ def serve(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
     with Database(settings.state, exclusive=False) as database, HttpServer(settings.http) as server:
-        server.start(create_app(database, settings.http, StateReader(settings, database).explain))
+        server.start(create_app(database, settings.http, StateReader(settings, database)))
         stopping.wait()

@@ -80,7 +80,7 @@ class Daemon:
             )
             source = keep(closing(self._plan.open_source(engine)))
             engine.use_reference(reference)
-            self._probes.console = create_app(database, settings.http, engine.explain)
+            self._probes.console = create_app(database, settings.http, engine)
 
             health = HealthWatch(
                 keep(closing(HealthLog(database))), daemon, self._metrics, wall_clock()

@@ -3,9 +3,10 @@
 import re
 from ipaddress import ip_address
 from pathlib import Path
+from typing import Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, SecretStr, field_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 
 from ringwatch.errors import UserError
 from ringwatch.settings.section import Section
@@ -21,11 +22,27 @@ class HttpSettings(Section):
     public_url: str | None = None
     """Where analysts reach the console, for links in alerts. By default, the listen address."""
     token: SecretStr | None = None
-    """The token for the console and the API, 16 characters or more. Needed beyond loopback."""
+    """A shared token of 16 characters or more. Beyond loopback, set it or `users_file`."""
     token_file: Path | None = None
     """A file that holds the token."""
     user_header: str | None = Field(None, pattern=r"^[A-Za-z0-9-]+$")
     """A header in which your sign-on proxy names the analyst. By default, analysts type a name."""
+    role_header: str | None = Field(None, pattern=r"^[A-Za-z0-9-]+$")
+    """A header in which the proxy lists the analyst's roles or groups, parted by commas."""
+    supervisor_role: str = Field("supervisor", min_length=1)
+    """The entry of `role_header` that makes a supervisor."""
+    supervisors: tuple[str, ...] = ()
+    """The names from `user_header` that are supervisors. With no `role_header` either, all are."""
+    users_file: Path | None = None
+    """A file of users who sign in with their own passwords. `ringwatch user` writes it."""
+
+    @model_validator(mode="after")
+    def _check_users(self) -> Self:
+        if self.user_header and self.users_file:
+            raise ValueError("set only one of user_header and users_file")
+        if (self.role_header or self.supervisors) and not self.user_header:
+            raise ValueError("role_header and supervisors need user_header")
+        return self
 
     @field_validator("listen")
     @classmethod

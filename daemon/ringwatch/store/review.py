@@ -6,8 +6,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from ringwatch.store.queries.cases import locate_alert
+from ringwatch.store.queries.cases import locate_case
+from ringwatch.store.queries.groups import case_of_group, locate_alert
 from ringwatch.store.queries.paging import NotFound
+
+OUTCOMES = ("reported", "explained", "unrelated", "inconclusive", "duplicate")
 
 
 class Signature(NamedTuple):
@@ -16,16 +19,60 @@ class Signature(NamedTuple):
     reason: str
 
 
-def review_through(sql: Connection, alert: str, state: str, signature: Signature) -> int:
-    """Set the state of an alert and its group's earlier ones. Later ones are still to be seen."""
+class Reach(NamedTuple):
+    """The alerts that a review is about. Later ones are still to be seen."""
+
+    case: str
+    through: int
+    group: str | None = None  # None for all of the case's groups
+
+
+def reach_of_alert(sql: Connection, alert: str) -> Reach:
     seq, group = locate_alert(sql, alert)
-    entry = _append(sql, signature, state, group)
-    sql.execute(
-        "UPDATE queue SET state = ?, review = ?"
-        " WHERE seq IN (SELECT seq FROM alerts WHERE subject = ? AND seq <= ?)",
-        (state, entry, group, seq),
+    return Reach(case_of_group(sql, group), seq, group)
+
+
+def covered(sql: Connection, reach: Reach) -> dict[int, str]:
+    """The alerts that a review would change, with their states.
+
+    Closed alerts keep the review that closed them. Only when none is waiting does a review reach
+    back, to reopen or amend the last closing.
+    """
+    rows = sql.execute(
+        "SELECT seq, state, review, queue.held FROM queue JOIN alerts USING (seq)"
+        " WHERE case_number = ? AND seq <= ? AND coalesce(subject = ?, 1)",
+        (locate_case(sql, reach.case), reach.through, reach.group),
+    ).fetchall()
+    any_sent = not all(held for *_, held in rows)
+    still_open = any(
+        state != "closed" and (review or not (held and any_sent)) for _, state, review, held in rows
     )
+    last = None if still_open else max((review or 0 for _, _, review, _ in rows), default=0)
+    return {seq: state for seq, state, review, _ in rows if state != "closed" or review == last}
+
+
+def set_state(
+    sql: Connection, reach: Reach, state: str, signature: Signature, outcome: str | None = None
+) -> int:
+    entry = _append(sql, signature, state, case_id=reach.case, subject=reach.group, outcome=outcome)
+    changes = [(state, entry, seq) for seq in covered(sql, reach)]
+    sql.executemany("UPDATE queue SET state = ?, review = ? WHERE seq = ?", changes)
+    sql.execute("INSERT INTO refresh_case VALUES (?)", (locate_case(sql, reach.case),))
     return entry
+
+
+def review_through(sql: Connection, alert: str, state: str, signature: Signature) -> int:
+    """Set the state of an alert and its group's earlier ones."""
+    return set_state(sql, reach_of_alert(sql, alert), state, signature)
+
+
+def assign(sql: Connection, case: str, owner: str, signature: Signature) -> int:
+    sql.execute("UPDATE cases SET owner = ? WHERE number = ?", (owner, locate_case(sql, case)))
+    return _append(sql, signature, "assigned", case_id=case, owner=owner)
+
+
+def add_note(sql: Connection, case: str, signature: Signature) -> int:
+    return _append(sql, signature, "note", case_id=case)
 
 
 def add_known_set(
@@ -34,38 +81,32 @@ def add_known_set(
     members = sorted(set(accounts))
     listed = msgspec.json.encode(members).decode()
     (key,) = sql.execute("SELECT coalesce(max(id), 0) + 1 FROM review_log").fetchone()
-    entry = _append(sql, signature, "known_set_added", group, key, listed, expires)
-    sql.execute(
-        "INSERT INTO known_sets VALUES (?, ?, ?, ?)", (entry, listed, signature.reason, expires)
+    about = {"subject": group, "case_id": case_of_group(sql, group) if group else None}
+    _append(
+        sql, signature, "known_set_added", **about, known_set=key, accounts=listed, expires=expires
     )
-    sql.executemany("INSERT INTO known_members VALUES (?, ?)", ((m, entry) for m in members))
-    return entry
+    sql.execute(
+        "INSERT INTO known_sets VALUES (?, ?, ?, ?)", (key, listed, signature.reason, expires)
+    )
+    sql.executemany("INSERT INTO known_members VALUES (?, ?)", ((m, key) for m in members))
+    return int(key)
 
 
 def end_known_set(sql: Connection, key: int, signature: Signature) -> int:
     # An earlier expiry would not do: it is compared with event time, which may be months behind.
     if not sql.execute("DELETE FROM known_sets WHERE id = ?", (key,)).rowcount:
         raise NotFound(f"There is no known set {key}, or it has already been ended.")
-    group, listed = sql.execute(
-        "SELECT subject, accounts FROM review_log WHERE id = ?", (key,)
+    group, case, listed = sql.execute(
+        "SELECT subject, case_id, accounts FROM review_log WHERE id = ?", (key,)
     ).fetchone()
-    return _append(sql, signature, "known_set_ended", group, key, listed)
+    about = {"subject": group, "case_id": case}
+    return _append(sql, signature, "known_set_ended", **about, known_set=key, accounts=listed)
 
 
-def _append(
-    sql: Connection,
-    signature: Signature,
-    action: str,
-    group: str | None,
-    known_set: int | None = None,
-    accounts: str | None = None,
-    expires: int | None = None,
-) -> int:
+def _append(sql: Connection, signature: Signature, action: str, **columns: object) -> int:
+    columns |= {"action": action, **signature._asdict()}
     cursor = sql.execute(
-        "INSERT INTO review_log"
-        " (at, reviewer, reason, action, subject, known_set, accounts, expires)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        (*signature, action, group, known_set, accounts, expires),
+        f"INSERT INTO review_log ({', '.join(columns)}) VALUES (:{', :'.join(columns)})", columns
     )
     assert cursor.lastrowid
     return cursor.lastrowid

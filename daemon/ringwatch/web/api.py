@@ -1,22 +1,18 @@
 """The JSON API. Each docstring is its route's description in the OpenAPI document."""
 
-import re
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request
-from fastapi.responses import HTMLResponse, StreamingResponse
 
-from ringwatch.store.queries import cases, queue, reference, reviews
-from ringwatch.store.queries.cases import GroupRecord, StoredAlert
+from ringwatch.store.queries import alerts, cases, groups, known_sets, reference, reviews
+from ringwatch.store.queries.known_sets import KnownSet
 from ringwatch.store.queries.paging import Page
-from ringwatch.store.queries.reviews import KnownSet, LogEntry
-from ringwatch.web import decisions
-from ringwatch.web.case_view import view_case
-from ringwatch.web.desk import AtDesk
-from ringwatch.web.inputs import AlertQuery, Id, Key, LogQuery, NewKnownSet, Paging, Review, Signed
-from ringwatch.web.rendering import render
-from ringwatch.web.spreadsheet import queue_csv
+from ringwatch.store.queries.reviews import LogEntry
+from ringwatch.web import case_list, decisions
+from ringwatch.web.context import Context
+from ringwatch.web.inputs import CaseReview, NewKnownSet, Review, Signed
+from ringwatch.web.queries import AlertQuery, CaseQuery, Id, Key, LogQuery, Paging
 
 API = "/api/v1"
 
@@ -27,95 +23,128 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class AlertPage(Page[queue.QueueItem]):
+class AlertPage(Page[alerts.AlertItem]):
     total: int
 
 
 @dataclass(frozen=True)
-class GroupDetail(GroupRecord):
+class GroupDetail(groups.GroupRecord):
     members: list[reference.NamedAccount]
     known_sets: list[KnownSet]
+
+
+@dataclass(frozen=True)
+class CaseDetail(cases.Case):
+    groups: list[groups.GroupRecord]
+    alerts: list[alerts.AlertItem]
+    known_sets: list[KnownSet]
+    seen: int
+    through: int
 
 
 router = APIRouter(prefix=API, responses={"4XX": {"model": Problem}})
 
 
+@router.get("/cases")
+def list_cases(context: Context, query: Annotated[CaseQuery, Query()]) -> case_list.CasePage:
+    """The queue: by default the open cases, the highest priority first."""
+    with context.read() as sql:
+        return case_list.list_cases(sql, query)
+
+
+@router.get("/case")
+def get_case(context: Context, id: Id) -> CaseDetail:
+    """A case with its groups, its alerts and its members' known sets."""
+    with context.read() as sql:
+        number, case, now = (
+            cases.locate_case(sql, id),
+            cases.load_case(sql, id),
+            reviews.latest(sql),
+        )
+        return CaseDetail(
+            **vars(case),
+            groups=[groups.load_group(sql, group) for group in cases.groups_of_case(sql, number)],
+            alerts=alerts.load_items(sql, cases.alerts_of_case(sql, number, 1000), members=3),
+            known_sets=known_sets.known_sets_with(sql, (m.account for m in case.lead.members)),
+            seen=now.entry,
+            through=now.alert,
+        )
+
+
+@router.post("/case-reviews", status_code=201)
+def review_cases(request: Request, review: CaseReview) -> list[LogEntry]:
+    """Set the state or the owner of one or more cases, or add a note to them."""
+    return decisions.review_cases(request, review)
+
+
 @router.get("/alerts")
-def list_alerts(desk: AtDesk, query: Annotated[AlertQuery, Query()]) -> AlertPage:
-    """The queue, newest first. Each item lists its first three members."""
-    with desk.transaction() as sql:
-        page = queue.list_alerts(sql, query.selection, query.limit, query.before)
-        total = queue.count_alerts(sql, query.selection)["held"][query.held]
-    return AlertPage(page.items, page.next, total)
-
-
-@router.get("/alerts.csv", response_class=StreamingResponse)
-def export_queue(desk: AtDesk, query: Annotated[AlertQuery, Query()]) -> StreamingResponse:
-    """Every alert that the filters admit, for a spreadsheet."""
-    rows = queue_csv(desk, query.selection, query.before)
-    return StreamingResponse(rows, headers=_saved_as("alerts", "csv"), media_type="text/csv")
+def list_alerts(context: Context, query: Annotated[AlertQuery, Query()]) -> AlertPage:
+    """Alerts, most recently stored first. Each item lists its first three members."""
+    with context.read() as sql:
+        page = alerts.list_alerts(sql, query.selection, query.limit, query.before)
+        total = alerts.count_alerts(sql, query.selection)["held"][query.held]
+    return AlertPage(**vars(page), total=total)
 
 
 @router.get("/alerts/{alert:path}")
-def get_alert(desk: AtDesk, alert: str) -> StoredAlert:
+def get_alert(context: Context, alert: str) -> groups.StoredAlert:
     """An alert as it was sent, with all of its members and the data behind its charts."""
-    with desk.transaction() as sql:
-        return cases.load_alert(sql, alert)
+    with context.read() as sql:
+        return groups.load_alert(sql, alert)
 
 
 @router.get("/groups/{group:path}")
-def get_group(desk: AtDesk, group: str) -> GroupDetail:
+def get_group(context: Context, group: str) -> GroupDetail:
     """A group's latest members, its review and its lineage."""
-    with desk.transaction() as sql:
-        record = cases.load_group(sql, group)
-        members = cases.load_alert(sql, record.newest_alert).members
-        known = reviews.known_sets_with(sql, (member.account for member in members))
+    with context.read() as sql:
+        record = groups.load_group(sql, group)
+        members = groups.load_alert(sql, record.newest_alert).members
+        known = known_sets.known_sets_with(sql, (member.account for member in members))
     return GroupDetail(**vars(record), members=members, known_sets=known)
 
 
-@router.get("/cases/{alert:path}", response_class=HTMLResponse)
-def export_case(request: Request, desk: AtDesk, alert: str) -> HTMLResponse:
-    """One self-contained file: this alert's evidence, and its group's history and reviews."""
-    with desk.transaction() as sql:
-        case = view_case(sql, alert, whole=True, export=True)
-    page = render(request, "export.html", case=case, export=True)
-    page.headers.update(_saved_as(f"case-{case.group.id}", "html"))
-    return page
-
-
 @router.get("/account")
-def explain_account(desk: AtDesk, id: Id) -> dict[str, Any]:
+def explain_account(context: Context, id: Id) -> dict[str, Any]:
     """An account's groups and nearest accounts, or why it is being left out."""
-    return desk.explain(id)
+    return context.engine.explain(id)
+
+
+@router.get("/compare")
+def compare_accounts(context: Context, account: Annotated[list[Id], Query()]) -> dict[str, Any]:
+    """Test accounts that were named in advance against their market, under each detector."""
+    return context.compare(account)
 
 
 @router.get("/accounts")
 def search_accounts(
-    desk: AtDesk, q: Id, limit: Annotated[int, Query(ge=1, le=1000)] = 50
+    context: Context,
+    q: Id,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+    offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
 ) -> list[reference.NamedAccount]:
     """Entries of the accounts file whose id, name or affiliation holds the text."""
-    with desk.transaction() as sql:
-        return reference.search_accounts(sql, q, limit)
+    with context.read() as sql:
+        return reference.search_accounts(sql, q, limit, offset)
 
 
 @router.get("/reviews")
-def list_reviews(desk: AtDesk, query: Annotated[LogQuery, Query()]) -> Page[LogEntry]:
+def list_reviews(context: Context, query: Annotated[LogQuery, Query()]) -> Page[LogEntry]:
     """The review log, newest first."""
-    with desk.transaction() as sql:
-        return reviews.list_log(sql, query.group, query.limit, query.before)
+    with context.read() as sql:
+        return reviews.list_log(sql, query.filters, query.limit, query.before)
 
 
 @router.post("/reviews", status_code=201)
 def add_review(request: Request, review: Review) -> LogEntry:
-    """Set the review state of a group's alerts."""
-    return decisions.record_review(request, review)
+    """Set the review state of one group's alerts."""
+    return decisions.review_group(request, review)
 
 
 @router.get("/known-sets")
-def list_known_sets(desk: AtDesk, query: Annotated[Paging, Query()]) -> Page[KnownSet]:
+def list_known_sets(context: Context, query: Annotated[Paging, Query()]) -> Page[KnownSet]:
     """Sets of accounts that are known to be related, newest first."""
-    with desk.transaction() as sql:
-        return reviews.list_known_sets(sql, query.limit, query.before)
+    with context.read() as sql:
+        return known_sets.list_known_sets(sql, query.limit, query.before)
 
 
 @router.post("/known-sets", status_code=201)
@@ -128,8 +157,3 @@ def add_known_set(request: Request, new: NewKnownSet) -> KnownSet:
 def end_known_set(request: Request, key: Key, signed: Signed) -> KnownSet:
     """Stop holding back alerts for this set."""
     return decisions.end_known_set(request, key, signed)
-
-
-def _saved_as(name: str, extension: str) -> dict[str, str]:
-    plain = re.sub(r"[^A-Za-z0-9-]", "_", name)
-    return {"Content-Disposition": f'attachment; filename="ringwatch-{plain}.{extension}"'}

@@ -1,19 +1,20 @@
 """The console and the API, as one ASGI app."""
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi.staticfiles import StaticFiles
 
 from ringwatch import __version__
 from ringwatch.settings.http import HttpSettings
 from ringwatch.store.database import Database
-from ringwatch.web import api, forms, pages
-from ringwatch.web.access import Access
-from ringwatch.web.desk import Desk, Explain
+from ringwatch.web import api, exports, forms, lookup_pages, pages
+from ringwatch.web.context import Inquiries, RequestContext
 from ringwatch.web.guard import Guard
 from ringwatch.web.problems import EXPECTED, answer_problem
+from ringwatch.web.query_check import check_api_query, check_page_query
+from ringwatch.web.sign_in import SignIn
 
 
-def create_app(database: Database, settings: HttpSettings, explain: Explain) -> FastAPI:
+def create_app(database: Database, settings: HttpSettings, engine: Inquiries) -> FastAPI:
     app = FastAPI(
         title="Ringwatch",
         version=__version__,
@@ -23,12 +24,14 @@ def create_app(database: Database, settings: HttpSettings, explain: Explain) -> 
         docs_url=None,
         redoc_url=None,
     )
-    access = Access(settings)
-    app.state.desk = Desk(database, settings, access, explain)
-    app.add_middleware(Guard, access=access, prefix=settings.path_prefix, refuse=answer_problem)
+    sign_in = SignIn(settings, database)
+    app.state.context = RequestContext(database, settings, sign_in, engine)
+    app.add_middleware(Guard, settings=settings, sign_in=sign_in, refuse=answer_problem)
     for kind in EXPECTED:
         app.add_exception_handler(kind, answer_problem)
-    for router in (pages.router, forms.router, api.router):
-        app.include_router(router)
+    for router in (pages.router, lookup_pages.router, forms.router):
+        app.include_router(router, dependencies=[Depends(check_page_query)])
+    for router in (api.router, exports.router):
+        app.include_router(router, dependencies=[Depends(check_api_query)])
     app.mount("/static", StaticFiles(packages=[("ringwatch.web", "static")]))
     return app

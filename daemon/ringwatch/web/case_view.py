@@ -1,84 +1,101 @@
-"""All that a group's page, or its exported case, shows."""
+"""All that a case's page, or its exported file, shows."""
 
 from dataclasses import dataclass
-from functools import partial
 from sqlite3 import Connection
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from ringwatch.store.queries import cases, queue, reference, reviews
+from ringwatch.store import review
+from ringwatch.store.queries import alerts, cases, groups, known_sets, reviews
+from ringwatch.store.queries.alerts import AlertItem
 from ringwatch.store.queries.paging import Page
-from ringwatch.store.queries.reference import NamedAccount
-from ringwatch.web.charts.heat_map import HeatMap, map_correlations
-from ringwatch.web.charts.holdings_table import HoldingsTable, tabulate_holdings
-from ringwatch.web.charts.returns_chart import ReturnsChart, chart_returns
+from ringwatch.web.evidence_view import EvidenceView, view_evidence
 
-_MOST_MEMBERS = 50
 _MOST_HISTORY = 12
-_MOST_EXPORTED = 10_000
+_MOST_LATER = 4
+_MOST_WHOLE = 10_000
 
 
-class Party(NamedTuple):
-    """A member, a leaver or a near outsider."""
+class ShownAlert(NamedTuple):
+    alert: groups.StoredAlert
+    evidence: EvidenceView
 
-    who: NamedAccount
-    measures: dict[str, Any]
+
+class GroupRow(NamedTuple):
+    group: groups.GroupRecord
+    latest: AlertItem
 
 
 @dataclass(frozen=True)
 class CaseView:
-    alert: cases.StoredAlert
-    data: dict[str, Any]
-    evidence: dict[str, Any]
-    group: cases.GroupRecord
-    members: list[Party]  # those listed
-    joined: set[str]
-    leavers: list[Party]
-    outsiders: list[Party]
-    numbers: dict[str, int]  # of members and leavers, the same in each chart and table
-    names: dict[str, str]
-    returns: ReturnsChart | None
-    heat_map: HeatMap | None
-    holdings: HoldingsTable | None
-    history: Page[queue.QueueItem]
+    case: cases.Case
+    alert: groups.StoredAlert  # the one whose evidence is shown
+    group: groups.GroupRecord
+    evidence: EvidenceView
+    groups: list[GroupRow]
+    history: list[AlertItem]
     log: Page[reviews.LogEntry]
-    known_sets: list[reviews.KnownSet]
-    events: list[dict[str, Any]]  # in an export, the group's alerts as they were sent
+    known_sets: list[known_sets.KnownSet]
+    seen: int
+    through: int  # the last alert that a review from this page covers
+    covered: dict[int, str]  # those that it would change, with their states
+    later: list[AlertItem]  # the most urgent of the open alerts since the one shown
+    # Only in an export: the other groups' evidence, and every alert as it was sent.
+    others: list[ShownAlert]
+    events: list[dict[str, Any]]
 
 
-def view_case(sql: Connection, key: str, *, whole: bool = False, export: bool = False) -> CaseView:
-    alert = cases.load_alert(sql, key)
-    data = alert.event["data"]
-    evidence = data.get("evidence") or {}
-    measures = {row["account"]: row for row in evidence.get("members") or ()}
-    joined = set(data.get("joined") or ())
-    members = [Party(who, measures.get(who.account, {})) for who in alert.members]
-    members.sort(key=lambda party: party.who.account not in joined)
-    leavers = [Party(who, {}) for who in reference.named_accounts(sql, data.get("left") or ())]
-    # To the detector, a member that this run missed is an outsider.
-    inside = {who.account for who in alert.members}
-    near = [row for row in evidence.get("outsiders") or () if row["account"] not in inside]
-    outsiders = reference.named_accounts(sql, (row["account"] for row in near))
-    everyone = [party.who for party in members + leavers]
-    numbers = {who.account: number for number, who in enumerate(everyone, 1)}
-    most = _MOST_EXPORTED if export else _MOST_HISTORY
-    history = queue.list_alerts(sql, queue.Selection(group=alert.group), most, members=0)
-    look_up = partial(reference.named_instrument, sql)
+def current_alert(sql: Connection, case: str) -> str:
+    """The alert that stands for a case: its lead, unless that one has no evidence."""
+    lead = cases.load_case(sql, case).lead
+    if lead.type.endswith("dissolved") or lead.state == "closed":
+        return groups.newest_alert(sql, lead.group, with_evidence=True)
+    return lead.id
+
+
+def view_case(
+    sql: Connection,
+    key: str,
+    *,
+    covers: Literal["alert", "group", "case"] = "alert",
+    whole: bool = False,
+    export: bool = False,
+) -> CaseView:
+    whole = whole or export
+    most = _MOST_WHOLE if whole else _MOST_HISTORY
+    alert, evidence = _shown(sql, key, whole)
+    number, group = cases.locate_case(sql, alert.case), groups.load_group(sql, alert.group)
+    history = alerts.load_items(sql, cases.alerts_of_case(sql, number, most), members=0)
+    records = [groups.load_group(sql, each) for each in cases.groups_of_case(sql, number)]
+    newest = {groups.locate_alert(sql, each.newest_alert)[0]: each for each in records}
+    rows = [GroupRow(newest[a.seq], a) for a in alerts.load_items(sql, list(newest), members=0)]
+    through = {
+        "alert": alert.seq,
+        "group": groups.locate_alert(sql, group.newest_alert)[0],
+        "case": history[0].seq,
+    }[covers]
+    later = cases.waiting_after(sql, number, alert.seq, _MOST_LATER)
+    others = [each.evidence_alert for each in records if export and each.id != group.id]
     return CaseView(
+        case=cases.load_case(sql, alert.case),
         alert=alert,
-        data=data,
+        group=group,
         evidence=evidence,
-        group=cases.load_group(sql, alert.group),
-        members=members if whole else members[:_MOST_MEMBERS],
-        joined=joined,
-        leavers=leavers if whole else leavers[:_MOST_MEMBERS],
-        outsiders=[Party(who, row) for who, row in zip(outsiders, near, strict=True)],
-        numbers=numbers,
-        names={who.account: who.name for who in everyone + outsiders},
-        returns=chart_returns(alert.exhibit, evidence.get("window") or {}),
-        heat_map=map_correlations(evidence, alert.exhibit, numbers),
-        holdings=tabulate_holdings(evidence, alert.exhibit, numbers, look_up),
+        groups=rows,
         history=history,
-        log=reviews.list_log(sql, alert.group, most),
-        known_sets=reviews.known_sets_with(sql, (who.account for who in alert.members)),
-        events=[cases.load_event(sql, item.seq) for item in history.items if export],
+        log=reviews.list_log(sql, reviews.LogFilters(case=alert.case), most),
+        known_sets=known_sets.known_sets_with(sql, (who.account for who in alert.members)),
+        seen=reviews.latest(sql).entry,
+        through=through,
+        covered=review.covered(sql, review.Reach(alert.case, through)),
+        later=alerts.load_items(sql, later, members=0),
+        others=[_shown(sql, other, whole) for other in others],
+        events=[groups.load_event(sql, item.seq) for item in history if export],
+    )
+
+
+def _shown(sql: Connection, key: str, whole: bool) -> ShownAlert:
+    alert = groups.load_alert(sql, key)
+    data = alert.event["data"]
+    return ShownAlert(
+        alert, view_evidence(sql, alert.detector, data, alert.exhibit, alert.members, whole)
     )

@@ -7,6 +7,8 @@ from urllib.parse import quote
 
 from markupsafe import Markup
 
+from ringwatch.store.queries.alerts import AlertItem
+
 _LABELS = {"known_set_added": "Marked as related", "known_set_ended": "Known set ended"}
 
 
@@ -31,12 +33,35 @@ def label(name: str) -> str:
     return _LABELS.get(name) or name.rpartition(".")[2].replace("_", " ").capitalize()
 
 
+def change(alert: AlertItem) -> str:
+    """The type says `grew` whenever someone joins, even if more leave."""
+    if not alert.type.endswith(("grew", "shrank")) or not (alert.joined or alert.left):
+        return label(alert.type)
+    if alert.joined and alert.left:
+        return f"{len(alert.joined):,} joined, {len(alert.left):,} left"
+    return f"{label(alert.type)} by {len(alert.joined or alert.left):,}"
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("day", 86_400), ("hour", 3600), ("minute", 60)):
+        if abs(seconds) >= length:
+            return plural(round(seconds / length, 1), unit)
+    return plural(round(seconds, 1), "second")
+
+
+def amount(value: object) -> str:
+    """A quantity, a price or a sum, with the digits that matter at its size."""
+    if not isinstance(value, int | float):
+        return figure(value)
+    return f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:,.6g}"
+
+
 def figure(value: object, form: str = "z.2f") -> str:
     return format(value, form) if isinstance(value, int | float) else "\N{EN DASH}"
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+def plural(count: float, noun: str) -> str:
+    return f"{amount(count)} {noun}{'s' * (count != 1)}"
 
 
 def segment(key: str) -> str:
@@ -47,4 +72,5 @@ def indented(value: object) -> str:
     return json.dumps(value, indent=1, ensure_ascii=False)
 
 
-FILTERS = {f.__name__: f for f in (when, p_value, label, figure, plural, segment, indented)}
+_ALL = (when, p_value, label, change, duration, amount, figure, plural, segment, indented)
+FILTERS = {function.__name__: function for function in _ALL}

@@ -2,16 +2,26 @@
 
 from collections.abc import Callable
 
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ringwatch.web.access import Access
+from ringwatch.errors import UserError
+from ringwatch.settings.http import HttpSettings
+from ringwatch.web.sign_in import SignIn
+from ringwatch.web.sites import SiteCheck
 
 MAX_BODY_BYTES = 2**20
 _BEFORE_SIGN_IN = ("/sign-in", "/static/console.css", "/static/icon.svg")
+# The daemon answers these before they get here. `serve` is ready as soon as it listens.
+_PROBES = {
+    "/healthz": ("ok\n", 200),
+    "/readyz": ("ready\n", 200),
+    "/metrics": ("`ringwatch serve` has no metrics\n", 404),
+}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src 'self'; "
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -27,11 +37,13 @@ class Guard:
     def __init__(
         self,
         app: ASGIApp,
-        access: Access,
-        prefix: str,
-        refuse: Callable[[Request, HTTPException], Response],
+        settings: HttpSettings,
+        sign_in: SignIn,
+        refuse: Callable[[Request, Exception], Response],
     ) -> None:
-        self._app, self._access, self._prefix, self._refuse = app, access, prefix, refuse
+        self._app, self._sign_in, self._refuse = app, sign_in, refuse
+        self._prefix = settings.path_prefix
+        self._sites = SiteCheck(settings, has_credentials=sign_in.needed)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # A proxy may or may not pass on the prefix of `http.public_url`.
@@ -53,15 +65,21 @@ class Guard:
                     headers.setdefault(name, value)
             await send(message)
 
-        answer = self._app
         try:
-            self._access.check_caller(request)
-            if scope["path"] not in _BEFORE_SIGN_IN:
-                self._access.check_token(request)
-            _check_size(int(request.headers.get("content-length", 0)))
-        except HTTPException as refusal:
+            answer = await self._admit(request)
+        except (HTTPException, UserError) as refusal:
             answer = self._refuse(request, refusal)
         await answer(scope, receive_within_limit, send_protected)
+
+    async def _admit(self, request: Request) -> ASGIApp:
+        path = request.scope["path"]
+        if path in _PROBES:
+            return PlainTextResponse(*_PROBES[path])
+        self._sites.check(request)
+        if path not in _BEFORE_SIGN_IN:
+            request.scope["user"] = await run_in_threadpool(self._sign_in.identify, request)
+        _check_size(int(request.headers.get("content-length", 0)))
+        return self._app
 
 
 def _check_size(size: int) -> None:

@@ -1,7 +1,7 @@
-"""What callers may ask for and send, the same in pages and in the API."""
+"""What callers may send, the same in forms and in the API."""
 
-from datetime import UTC, date, datetime, time, timedelta
-from typing import Annotated, Any, Literal, Self
+from datetime import UTC, date, datetime, timedelta
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -12,66 +12,53 @@ from pydantic import (
     model_validator,
 )
 
-from ringwatch.bars import to_millis
-from ringwatch.limits import MAX_ID_LENGTH
+from ringwatch.settings.users import MAX_NAME_LENGTH
 from ringwatch.store.queries.paging import NEWEST
-from ringwatch.store.queries.queue import Selection
+from ringwatch.store.review import OUTCOMES
+from ringwatch.web.queries import Id, one_of
 
 LONGEST_KNOWN = timedelta(days=3653)
 MAX_REASON_LENGTH = 4000
-MAX_NAME_LENGTH = 100
-Id = Annotated[str, StringConstraints(min_length=1, max_length=MAX_ID_LENGTH)]
-Key = Annotated[int, Field(ge=1, le=NEWEST)]
+MAX_CASES = 1000
+Name = Annotated[str, StringConstraints(max_length=MAX_NAME_LENGTH, strip_whitespace=True)]
+Reason = Annotated[str, StringConstraints(max_length=MAX_REASON_LENGTH, strip_whitespace=True)]
+State = Literal["new", "in_review", "escalated", "closed"]
+Place = Annotated[int, Field(ge=0, le=NEWEST)]
 
 
-class Input(BaseModel):
+class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
-
-class Paging(Input):
-    limit: int = Field(50, ge=1, le=1000)
-    before: Key = NEWEST
-    """The `next` of the previous page."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _drop_blanks(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return {name: value for name, value in given.items() if value != ""}
+    reviewer: Name = ""
+    """Needed, unless you are signed in under your own name."""
 
 
-class LogQuery(Paging):
-    group: str = ""
-
-
-class AlertQuery(LogQuery):
-    held: Literal["no", "yes", "all"] = "no"
-    state: Literal["open", "new", "in_review", "escalated", "closed", "all"] = "all"
-    """`open` is any state but closed."""
-    severity: Literal["all", "critical", "warning", "info"] = "all"
-    detector: Literal["all", "returns", "holdings", "health"] = "all"
-    account: str = ""
-    """The id of a member."""
-
-    @property
-    def selection(self) -> Selection:
-        return Selection(**self.model_dump(exclude={"limit", "before"}))
-
-
-class Signed(Input):
-    reason: Annotated[str, StringConstraints(max_length=MAX_REASON_LENGTH)]
-    reviewer: Annotated[str, StringConstraints(max_length=MAX_NAME_LENGTH)] = ""
-    """Needed, unless `http.user_header` supplies it."""
+class Signed(Body):
+    reason: Reason
 
     @field_validator("reason")
     @classmethod
     def _check_reason(cls, reason: str) -> str:
-        if not reason.strip():
+        if not reason:
             raise ValueError("give a reason")
-        return reason.strip()
+        return reason
 
 
-class Review(Signed):
-    state: Literal["new", "in_review", "escalated", "closed"]
+class Decision(Body):
+    state: State | None = None
+    outcome: Annotated[str, one_of(*OUTCOMES)] | None = None
+    seen: Place | None = None
+    """The last log entry that you saw. If the case has a newer one, nothing is saved."""
+
+    @model_validator(mode="after")
+    def _check_outcome(self) -> Self:
+        if self.outcome and self.state != "closed":
+            raise ValueError("outcome: only a closing has one")
+        return self
+
+
+class Review(Signed, Decision):
+    state: State
     alert: Id | None = None
     """Covers this alert and its group's earlier ones."""
     group: Id | None = None
@@ -84,19 +71,36 @@ class Review(Signed):
         return self
 
 
+class CaseReview(Decision):
+    """With neither a state nor an owner, it is a note."""
+
+    cases: list[Id] = Field(max_length=MAX_CASES)
+    owner: Name | None = None
+    """A name, or `(none)`."""
+    reason: Reason = ""
+    """Needed, unless only the owner changes."""
+    through: Place = NEWEST
+    """The `seq` of the last alert that you saw. Later ones keep their state."""
+
+    @model_validator(mode="after")
+    def _check_whole(self) -> Self:
+        if not self.cases:
+            raise ValueError("cases: choose at least one")
+        if not self.reason and (self.state or not self.owner):
+            raise ValueError("reason: give a reason")
+        if self.state == "closed" and not self.outcome:
+            raise ValueError(f"outcome: choose one of {', '.join(OUTCOMES)}")
+        return self
+
+
 class NewKnownSet(Signed):
     accounts: list[Id]
     expires: date
     """Alerts dated on or after this day are no longer held back."""
     group: Id | None = None
     """The group in whose log this is to appear."""
-
-    @field_validator("accounts")
-    @classmethod
-    def _check_accounts(cls, accounts: list[str]) -> list[str]:
-        if len(set(accounts)) < 2:
-            raise ValueError("name at least two")
-        return accounts
+    allow_unknown: bool = True
+    """Accept ids that have no data yet. One that looks like a mistyped id is always refused."""
 
     @field_validator("expires")
     @classmethod
@@ -104,7 +108,3 @@ class NewKnownSet(Signed):
         if not timedelta(0) < expires - datetime.now(UTC).date() <= LONGEST_KNOWN:
             raise ValueError("choose a day after today, and within ten years")
         return expires
-
-    @property
-    def expiry(self) -> int:
-        return to_millis(datetime.combine(self.expires, time(), UTC))

@@ -9,6 +9,7 @@ from starlette.requests import ClientDisconnect
 
 from ringwatch.errors import UserError
 from ringwatch.store.queries.paging import NotFound
+from ringwatch.web.decisions import Overtaken
 from ringwatch.web.rendering import here, render
 
 EXPECTED = (
@@ -16,13 +17,14 @@ EXPECTED = (
     RequestValidationError,
     ValidationError,
     NotFound,
+    Overtaken,
     UserError,
     ClientDisconnect,
 )
 
 
 def answer_problem(request: Request, error: Exception) -> Response:
-    status, message = _describe(error)
+    status, message = describe(error)
     if request.scope["path"].startswith("/api/") and not _in_browser(request):
         return JSONResponse({"error": message}, status, getattr(error, "headers", None))
     if status == 401:
@@ -35,10 +37,12 @@ def _in_browser(request: Request) -> bool:
     return request.headers.get("accept", "").startswith("text/html")
 
 
-def _describe(error: Exception) -> tuple[int, str]:
+def describe(error: Exception) -> tuple[int, str]:
     match error:
         case HTTPException():
             return error.status_code, error.detail
+        case Overtaken():
+            return 409, str(error)
         case RequestValidationError() | ValidationError():
             lines = []
             for problem in error.errors()[:5]:

@@ -11,32 +11,37 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import ChainableUndefined, Environment, PackageLoader
 
 from ringwatch import __version__
-from ringwatch.web import formats, inputs
-from ringwatch.web.decisions import proxy_user
-from ringwatch.web.desk import desk_of
+from ringwatch.limits import MAX_ID_LENGTH
+from ringwatch.store.queries.alerts import SOURCES, STATES
+from ringwatch.store.queries.queue import ORDERS
+from ringwatch.store.queries.reviews import ACTIONS
+from ringwatch.store.review import OUTCOMES
+from ringwatch.web import formats, inputs, queries
+from ringwatch.web.context import context_of
+from ringwatch.web.users import user_of
 
 REVIEWER_COOKIE = "ringwatch_reviewer"
 
 
 def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
-    desk = desk_of(request)
-    page = _environment(desk.settings.path_prefix).get_template(template)
+    context, user = context_of(request), user_of(request)
+    page = _environment(context.settings.path_prefix).get_template(template)
     text = page.render(
         values,
         path=request.scope["path"],
         here=here(request),
         query=dict(request.query_params),
-        page_before=lambda key: desk.settings.path_prefix + here(request, before=key),
+        here_with=lambda **changes: context.settings.path_prefix + here(request, **changes),
         now=datetime.now(UTC),
-        signs_in=desk.access.needs_token,
-        proxy_user=proxy_user(request),
-        reviewer=unquote(request.cookies.get(REVIEWER_COOKIE, "")),
+        sign_in=context.sign_in,
+        user=user,
+        me=user.name or unquote(request.cookies.get(REVIEWER_COOKIE, "")),
     )
     return HTMLResponse(text, status)
 
 
 def redirect(request: Request, to: str) -> RedirectResponse:
-    return RedirectResponse(desk_of(request).settings.path_prefix + to, 303)
+    return RedirectResponse(context_of(request).settings.path_prefix + to, 303)
 
 
 def address(path: str, key: str | None = None, /, **query: object) -> str:
@@ -72,7 +77,19 @@ def _environment(prefix: str) -> Environment:
         asset=asset,
         zip=zip,
         version=__version__,
+        prefix=prefix,
         limits=inputs,
+        MAX_ID_LENGTH=MAX_ID_LENGTH,
+        NO_ONE=queries.NO_ONE,
+        choices={
+            "state": STATES,
+            "outcome": OUTCOMES,
+            "action": ACTIONS,
+            "sort": ORDERS,
+            "detector": SOURCES,
+            "pattern": queries.PATTERNS,
+            "type": queries.TYPES,
+        },
         day=timedelta(days=1),
     )
     return environment

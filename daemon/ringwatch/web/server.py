@@ -11,7 +11,8 @@ from starlette.types import ASGIApp
 
 from ringwatch.errors import UserError
 from ringwatch.settings.http import HttpSettings, is_loopback
-from ringwatch.web.access import HOW_TO_SET_A_TOKEN
+from ringwatch.settings.users import read_users
+from ringwatch.web.sites import HOW_TO_UNLOCK
 
 log = structlog.get_logger()
 
@@ -20,7 +21,9 @@ class HttpServer:
     def __init__(self, settings: HttpSettings) -> None:
         """Take the port at once, so that a clash is found before any slow start-up."""
         host, port = settings.address
-        self._locked = settings.read_token() is None and not is_loopback(host)
+        self._locked = not (settings.read_token() or settings.users_file or is_loopback(host))
+        if settings.users_file:
+            read_users(settings.users_file)  # a bad one is found as early
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
             self._socket = socket.create_server((host, port), family=family)
@@ -62,7 +65,7 @@ class HttpServer:
         self._running = server, thread
         log.info("listening", address=self.address, console=self.url)
         if self._locked:
-            log.warning("console locked", reason=HOW_TO_SET_A_TOKEN)
+            log.warning("console locked", reason=HOW_TO_UNLOCK)
 
     def stop(self) -> None:
         if self._running:

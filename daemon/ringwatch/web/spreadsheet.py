@@ -1,19 +1,20 @@
-"""The queue as CSV, in which users' text stays text."""
+"""Cases, alerts and the log as CSV, in which users' text stays text."""
 
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
+from operator import attrgetter
+from typing import Any, TypeVar
 
-from ringwatch.store.queries.queue import QueueItem, Selection, list_alerts
-from ringwatch.web.desk import Desk
+from ringwatch.store.queries.alerts import AlertItem
+from ringwatch.store.queries.cases import Case
+from ringwatch.store.queries.reviews import LogEntry
 
-_HEADER = (
-    *("alert", "time", "type", "detector", "severity", "group", "summary", "log10_p"),
-    *("member_count", "members", "names", "affiliations", "held", "suppressed"),
-    *("state", "reviewer", "reviewed_at", "reason"),
-)
+Item = TypeVar("Item")
+Columns = Mapping[str, Callable[[Item], object]]
+
 _LONGEST_CELL = 32_000  # Excel breaks the row at 32,767
 # Where semicolons or tabs part the columns, a cell can also start after one of those.
 _FORMULA = re.compile(r'^(?=\s)|(^|[;\t\r\n])(?=[ "]*[=+\-@\uff1d\uff0b\uff0d\uff20])')
@@ -22,15 +23,48 @@ _NUMBER_OR_DATE = re.compile(
 )
 
 
-def queue_csv(desk: Desk, selection: Selection, before: int | None) -> Iterator[str]:
+def _fields(*paths: str) -> Columns[Any]:
+    return {path.rpartition(".")[2]: attrgetter(path) for path in paths}
+
+
+def _each(path: str, field: str) -> Callable[[Any], list[str]]:
+    return lambda item: [getattr(part, field) for part in attrgetter(path)(item)]
+
+
+ALERTS: Columns[AlertItem] = {
+    "alert": attrgetter("id"),
+    **_fields("time", "type", "detector", "severity", "group", "summary", "log10_p"),
+    **_fields("member_count"),
+    "members": _each("members", "account"),
+    "names": _each("members", "name"),
+    "affiliations": _each("members", "affiliation"),
+    "held": attrgetter("held"),
+    "suppressed": attrgetter("held_because"),
+    **_fields("state", "reviewer", "reviewed_at", "reason", "outcome", "joined", "left"),
+    **_fields("case", "priority", "pattern"),
+}
+CASES: Columns[Case] = {
+    "case": attrgetter("id"),
+    **_fields("priority", "lead.priority_reason", "severity", "state", "outcome", "owner"),
+    **_fields("time", "detectors", "patterns", "lead.summary", "lead.log10_p", "lead.member_count"),
+    "members": _each("lead.members", "account"),
+    "names": _each("lead.members", "name"),
+    "affiliations": _each("lead.members", "affiliation"),
+    "instruments": _each("instruments", "instrument"),
+    "joined": _each("newcomers", "account"),
+    **_fields("alert_count", "new_alerts", "held", "lead.held_because", "merged_into"),
+}
+LOG: Columns[LogEntry] = _fields(
+    *("id", "at", "reviewer", "action", "outcome", "owner", "case", "group", "reason"),
+    *("known_set", "accounts", "expires"),
+)
+
+
+def write_csv(columns: Columns[Item], pieces: Iterable[list[Item]]) -> Iterator[str]:
     # Without the byte-order mark, Excel reads UTF-8 in the local code page.
-    yield "\ufeff" + _lines([_HEADER])
-    while before:
-        # A transaction for each piece, so that a slow download does not hold up checkpoints.
-        with desk.transaction() as sql:
-            page = list_alerts(sql, selection, 500, before, members=-1)
-        yield _lines(map(_row, page.items))
-        before = page.next
+    yield "\ufeff" + _lines([columns])
+    for items in pieces:
+        yield _lines([_cell(read(item)) for read in columns.values()] for item in items)
 
 
 def as_text(cell: str) -> str:
@@ -41,26 +75,16 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if _NUMBER_OR_DATE.fullmatch(cell) else cell
 
 
-def _row(item: QueueItem) -> list[object]:
-    cells = (
-        *(item.id, item.time, item.type, item.detector, item.severity, item.group, item.summary),
-        *(item.log10_p, item.member_count),
-        _listed([member.account for member in item.members]),
-        _listed([member.name for member in item.members]),
-        _listed([member.affiliation for member in item.members]),
-        *("yes" if item.held else "no", item.suppressed),
-        *(item.state, item.reviewer, item.reviewed_at, item.reason),
-    )
-    return [_cell(value) for value in cells]
-
-
-def _listed(texts: list[str]) -> str:
-    return " | ".join(texts) if any(texts) else ""
-
-
 def _cell(value: object) -> object:
-    if isinstance(value, datetime):
-        return f"{value:%Y-%m-%d %H:%M:%S}"
+    match value:
+        case datetime():
+            return f"{value:%Y-%m-%d %H:%M:%S}"
+        case bool():
+            return "yes" if value else "no"
+        case list():
+            # Each entry keeps its place, so that ids, names and affiliations line up.
+            entries = (text.replace("|", "\\|") if text.strip() else "(none)" for text in value)
+            return as_text(" | ".join(entries)) if any(value) else ""
     return as_text(value) if isinstance(value, str) else value
 
 

@@ -1,102 +1,170 @@
-"""One alert with its evidence, and the group that it is about."""
+"""A case: the alerts of the groups that concern much the same accounts."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from sqlite3 import Connection
-from typing import Any
 
 import msgspec
 
 from ringwatch.bars import to_datetime
-from ringwatch.store.alert_log import unpack_exhibit
-from ringwatch.store.queries.paging import NotFound
-from ringwatch.store.queries.queue import QueueItem, Selection, count_alerts, load_items
-from ringwatch.store.queries.reviews import LogEntry, last_review
+from ringwatch.store.queries.alerts import AlertItem, load_items
+from ringwatch.store.queries.paging import NotFound, marks
+from ringwatch.store.queries.reference import (
+    NamedAccount,
+    NamedInstrument,
+    named_accounts,
+    named_instrument,
+)
 
 
 @dataclass(frozen=True)
-class StoredAlert(QueueItem):
-    event: dict[str, Any]  # as it was sent
-    exhibit: dict[str, Any]  # the members' returns and holdings at the time
-
-
-@dataclass(frozen=True)
-class Relative:
-    group: str
-    type: str  # of the alert that links the two
-    time: datetime
-    alert: str
-
-
-@dataclass(frozen=True)
-class GroupRecord:
+class Case:
     id: str
-    live: bool
-    last_seen: datetime | None  # by the detector; known only while it is live
-    state: str  # of its latest review
-    review: LogEntry | None
+    priority: int
+    severity: str  # the gravest of its open alerts
+    state: str
+    outcome: str | None
+    owner: str | None
+    held: bool  # all of its alerts are held back
+    detectors: list[str]
+    patterns: list[str]
+    time: datetime  # of its latest alert
+    lead: AlertItem  # the alert that gives it its priority, with all of its members
+    affiliations: list[str]  # of the lead's members, the commonest first
+    instruments: list[NamedInstrument]  # of the lead, the most telling first
+    newcomers: list[NamedAccount]  # of the last growth that is not yet closed
     alert_count: int
-    new_alerts: int
-    newest_alert: str
-    evidence_alert: str  # the newest that has evidence
-    parents: list[Relative]
-    children: list[Relative]
+    new_alerts: int  # sent, and not yet reviewed
+    merged_into: str | None  # the case whose group took in the lead's
 
 
-def load_alert(sql: Connection, key: str) -> StoredAlert:
-    seq, _ = locate_alert(sql, key)
-    (item,) = load_items(sql, [seq], members=-1)
-    query = "SELECT exhibit FROM alert_bodies WHERE seq = ?"
-    exhibit = unpack_exhibit(sql.execute(query, (seq,)).fetchone()[0])
-    return StoredAlert(**vars(item), event=load_event(sql, seq), exhibit=exhibit)
+def locate_case(sql: Connection, case: str) -> int:
+    if row := sql.execute("SELECT number FROM cases WHERE id = ?", (case,)).fetchone():
+        return int(row[0])
+    raise NotFound(f"There is no case {case}.")
 
 
-def load_event(sql: Connection, seq: int) -> dict[str, Any]:
-    (event,) = sql.execute("SELECT event FROM alert_bodies WHERE seq = ?", (seq,)).fetchone()
-    return msgspec.json.decode(event, type=dict)
+def load_case(sql: Connection, case: str) -> Case:
+    return load_cases(sql, [locate_case(sql, case)])[0]
 
 
-def locate_alert(sql: Connection, key: str) -> tuple[int, str]:
-    """Its place in the order of alerts, and its group."""
-    row = sql.execute("SELECT seq, subject FROM alerts WHERE id = ?", (key,)).fetchone()
-    if row is None:
-        raise NotFound(f"There is no alert {key}.")
-    return row[0], row[1]
-
-
-def newest_alert(sql: Connection, group: str, *, with_evidence: bool = False) -> str:
-    query = "SELECT id FROM alerts WHERE subject = ? AND type != ? ORDER BY seq DESC LIMIT 1"
-    for skipped in ("ringwatch.group.dissolved" if with_evidence else "", ""):
-        if row := sql.execute(query, (group, skipped)).fetchone():
-            return str(row[0])
-    raise NotFound(f"There is no group {group}.")
-
-
-def load_group(sql: Connection, group: str) -> GroupRecord:
-    seen = sql.execute(
-        "SELECT json_extract(state, '$.seen_at') FROM groups WHERE id = ? AND live", (group,)
-    ).fetchone()
-    counts = count_alerts(sql, Selection(group=group))["state"]
-    review = last_review(sql, group)
-    return GroupRecord(
-        id=group,
-        live=seen is not None,
-        last_seen=to_datetime(seen[0]) if seen else None,
-        state=review.action if review else "new",
-        review=review,
-        alert_count=counts["all"],
-        new_alerts=counts["new"],
-        newest_alert=newest_alert(sql, group),
-        evidence_alert=newest_alert(sql, group, with_evidence=True),
-        parents=_relatives(sql, "parent", "child", group),
-        children=_relatives(sql, "child", "parent", group),
-    )
-
-
-def _relatives(sql: Connection, theirs: str, ours: str, group: str) -> list[Relative]:
+def load_cases(sql: Connection, numbers: Sequence[int]) -> list[Case]:
     rows = sql.execute(
-        f"SELECT {theirs}, type, time, id FROM lineage JOIN alerts USING (seq) WHERE {ours} = ?"
-        " ORDER BY seq DESC",
-        (group,),
+        "SELECT number, lead, id, priority, severity, state, owner, held, detectors, patterns, time"
+        f" FROM cases JOIN case_kinds USING (kind) WHERE number IN ({marks(numbers)})",
+        numbers,
+    ).fetchall()
+    leads = {item.seq: item for item in load_items(sql, [row[1] for row in rows], members=-1)}
+    cases = {}
+    for number, seq, key, priority, severity, state, owner, held, *lists, time in rows:
+        lead = leads[seq]
+        detectors, patterns = (sorted(msgspec.json.decode(written)) for written in lists)
+        alerts, new, closing = sql.execute(
+            "SELECT count(*), sum(state = 'new' AND NOT held), max(review) FROM queue"
+            " WHERE case_number = ?",
+            (number,),
+        ).fetchone()
+        affiliations = Counter(who.affiliation for who in lead.members if who.affiliation)
+        cases[number] = Case(
+            id=key,
+            priority=priority,
+            severity=severity,
+            state=state,
+            outcome=_outcome(sql, closing) if state == "closed" else None,
+            owner=owner or None,
+            held=bool(held),
+            detectors=detectors,
+            patterns=patterns,
+            time=to_datetime(time),
+            lead=lead,
+            affiliations=[name for name, _ in affiliations.most_common()],
+            instruments=_instruments(sql, seq),
+            newcomers=_newcomers(sql, number),
+            alert_count=alerts,
+            new_alerts=new,
+            merged_into=_merged_into(sql, lead.group, key),
+        )
+    return [cases[number] for number in numbers]
+
+
+def alerts_of_case(sql: Connection, number: int, limit: int = -1) -> list[int]:
+    query = "SELECT seq FROM queue WHERE case_number = ? ORDER BY seq DESC LIMIT ?"
+    return [seq for (seq,) in sql.execute(query, (number, limit))]
+
+
+def waiting_after(sql: Connection, number: int, seq: int, limit: int) -> list[int]:
+    """The most urgent of a case's later alerts that were sent and are still open."""
+    rows = sql.execute(
+        "SELECT seq FROM queue JOIN alerts USING (seq) WHERE case_number = ? AND seq > ?"
+        " AND state != 'closed' AND NOT queue.held"
+        " ORDER BY queue.severity = 'critical' DESC, priority DESC, seq DESC LIMIT ?",
+        (number, seq, limit),
     )
-    return [Relative(other, kind, to_datetime(time), key) for other, kind, time, key in rows]
+    return [seq for (seq,) in rows]
+
+
+def groups_of_case(sql: Connection, number: int) -> list[str]:
+    query = "SELECT substr(tag, 7) FROM case_tags WHERE number = ? AND tag GLOB 'group *'"
+    return [group for (group,) in sql.execute(query, (number,))]
+
+
+def count_open(sql: Connection, accounts: Sequence[str]) -> dict[str, int]:
+    """How many open cases each account is in, not counting those that are held back."""
+    query = (
+        "SELECT coalesce(sum(cases), 0) FROM case_counts JOIN case_kinds USING (kind)"
+        " WHERE tag = 'account ' || ? AND state != 'closed' AND NOT held"
+    )
+    return {account: sql.execute(query, (account,)).fetchone()[0] for account in accounts}
+
+
+def accounts_behind(
+    sql: Connection, instrument: str, limit: int, offset: int
+) -> list[NamedAccount]:
+    """Those in the cases that rest on an instrument, from the case of highest priority down."""
+    rows = sql.execute(
+        "SELECT substr(member.tag, 9) FROM case_tags AS found JOIN case_tags AS member"
+        " USING (number) WHERE found.tag = 'instrument ' || ? AND member.tag GLOB 'account *'"
+        " GROUP BY 1 ORDER BY max(found.priority) DESC, max(number), 1 LIMIT ? OFFSET ?",
+        (instrument, limit, offset),
+    )
+    return named_accounts(sql, (account for (account,) in rows))
+
+
+def _outcome(sql: Connection, entry: int) -> str | None:
+    (outcome,) = sql.execute("SELECT outcome FROM review_log WHERE id = ?", (entry,)).fetchone()
+    return str(outcome) if outcome else None
+
+
+def _instruments(sql: Connection, seq: int) -> list[NamedInstrument]:
+    # Alerts of format 1 name their instruments only in the evidence.
+    (listed,) = sql.execute(
+        "SELECT coalesce(json_extract(event, '$.data.instruments'), ("
+        " SELECT json_group_array(json_extract(value, '$.instrument'))"
+        " FROM json_each(event, '$.data.evidence.shared_positions') WHERE type = 'object'))"
+        " FROM alert_bodies WHERE seq = ?",
+        (seq,),
+    ).fetchone()
+    return [named_instrument(sql, key) for key in msgspec.json.decode(listed)]
+
+
+def _newcomers(sql: Connection, number: int) -> list[NamedAccount]:
+    row = sql.execute(
+        "SELECT json_extract(event, '$.data.joined') AS joined"
+        " FROM queue JOIN alerts USING (seq) JOIN alert_bodies USING (seq)"
+        " WHERE case_number = ? AND state != 'closed' AND type GLOB '*.grew'"
+        " ORDER BY seq DESC LIMIT 1",
+        (number,),
+    ).fetchone()
+    return named_accounts(sql, msgspec.json.decode(row[0] or "[]") if row else ())
+
+
+def _merged_into(sql: Connection, group: str, case: str) -> str | None:
+    row = sql.execute(
+        "SELECT coalesce(case_id, subject) FROM lineage JOIN alerts USING (seq)"
+        " WHERE parent = ?1 AND type GLOB '*.merged'"
+        " AND seq > (SELECT max(seq) FROM alerts WHERE subject = ?1) ORDER BY seq DESC LIMIT 1",
+        (group,),
+    ).fetchone()
+    return str(row[0]) if row and row[0] != case else None

@@ -1,137 +1,117 @@
-"""The queue: alerts with their review states, filtered and counted."""
+"""The queue: which cases the filters admit, in which order, and how many there are."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from collections import Counter
+from dataclasses import dataclass, replace
 from sqlite3 import Connection
+from typing import NamedTuple
 
-from ringwatch.bars import to_datetime
-from ringwatch.catalog import FEEDS
-from ringwatch.store.queries.paging import NEWEST, Page
-from ringwatch.store.queries.reference import NamedAccount, named
-from ringwatch.tracking.alerts import SEVERITIES
+import msgspec
 
-STATES = ("new", "in_review", "escalated", "closed")
-# For each facet, the choices and the stored values that they admit.
-FACETS: Mapping[str, Mapping[str, Sequence[object]]] = {
-    "held": {"no": (0,), "yes": (1,), "all": (0, 1)},
-    "state": {"open": STATES[:3], **{state: (state,) for state in STATES}, "all": STATES},
-    "severity": {"all": SEVERITIES, **{severity: (severity,) for severity in SEVERITIES[::-1]}},
-    "detector": {"all": (*FEEDS, "health"), **{name: (name,) for name in (*FEEDS, "health")}},
+from ringwatch.store.queries.alerts import FACETS
+from ringwatch.store.queries.paging import NEWEST, marks
+
+# Each is the order of an index on case_tags.
+ORDERS = {
+    "priority": "priority DESC, time DESC, number DESC",
+    "newest": "time DESC, priority DESC, number DESC",
+    "oldest": "time, priority, number",
+    "largest": "size DESC, priority DESC, number DESC",
 }
-_COLUMNS = ", ".join(FACETS)
+_MOST_COUNTED = 1000
+_IN_PERIOD = "FROM queue JOIN alerts USING (seq) WHERE alerts.time >= ? AND alerts.time < ?"
+
+
+class Kind(NamedTuple):
+    held: int
+    state: str
+    severity: str
+    detectors: list[str]
+    patterns: list[str]
 
 
 @dataclass(frozen=True)
-class Selection:
+class Filters:
     held: str = "all"
     state: str = "all"
     severity: str = "all"
     detector: str = "all"
-    account: str = ""
-    group: str = ""
+    pattern: str = "all"
+    tags: tuple[str, ...] = ()  # such as "account ID": see review_2.sql
+    period: tuple[int, int] | None = None  # a case needs an alert from the first, before the second
 
-    def admitted(self, facet: str) -> Sequence[object]:
-        return FACETS[facet][getattr(self, facet)]
-
-
-@dataclass(frozen=True)
-class QueueItem:
-    seq: int  # the order in which alerts were stored
-    id: str
-    type: str
-    time: datetime
-    group: str
-    detector: str
-    severity: str
-    held: bool
-    suppressed: str | None
-    summary: str
-    log10_p: float | None
-    member_count: int
-    state: str
-    reviewer: str | None
-    reviewed_at: datetime | None
-    reason: str | None
-    members: list[NamedAccount]  # perhaps only the first few
+    def admit(self, kind: Kind) -> bool:
+        return (
+            kind.held in FACETS["held"][self.held]
+            and kind.state in FACETS["state"][self.state]
+            and self.severity in ("all", kind.severity)
+            and self.detector in ("all", *kind.detectors)
+            and self.pattern in ("all", *kind.patterns)
+        )
 
 
-def list_alerts(
-    sql: Connection, selection: Selection, limit: int, before: int = NEWEST, members: int = 3
-) -> Page[QueueItem]:
-    where, values = _scope(selection)
-    # Even a facet that admits everything is spelled out, so that SQLite reads the newest few
-    # from each part of the listings and never scans for rare alerts.
-    for facet in FACETS:
-        where += f" AND {facet} IN ({_marks(selection.admitted(facet))})"
-        values.extend(selection.admitted(facet))
-    rows = sql.execute(
-        f"SELECT seq FROM listings WHERE {where} AND seq < ? ORDER BY seq DESC LIMIT ?",
-        (*values, before, limit + 1),
-    )
-    seqs = [seq for (seq,) in rows]
-    following = seqs[limit - 1] if len(seqs) > limit else None
-    return Page(load_items(sql, seqs[:limit], members), following)
+class Queue:
+    def __init__(self, sql: Connection, filters: Filters) -> None:
+        self._sql, self._filters = sql, filters
+        counts = {tag: self._count_tagged(tag) for tag in filters.tags or ("",)}
+        self._kinds = load_kinds(sql)
+        # Start from the rarest tag, or from the period if it has few alerts, and check the rest.
+        rarest, *others = sorted(counts, key=lambda tag: counts[tag].total())
+        self._where = "tag = ?"
+        self._values: list[object] = [rarest, *others]
+        tagged = " AND EXISTS (SELECT 1 FROM case_tags WHERE number = found.number AND tag = ?)"
+        self._where += tagged * len(others)
+        self._source, few = "case_tags AS found", counts[rarest].total() <= _MOST_COUNTED
+        if filters.period and not few and self._has_few_alerts(filters.period):
+            dated = f"SELECT DISTINCT case_number AS number {_IN_PERIOD}"
+            self._source, few = f"({dated}) CROSS JOIN case_tags AS found USING (number)", True
+            self._values[:0] = filters.period
+        elif filters.period:
+            self._where += f" AND EXISTS (SELECT 1 {_IN_PERIOD} AND case_number = found.number)"
+            self._values += filters.period
+
+        self._counts: Counter[int] | None = counts[rarest]
+        self._possible = [kind for kind in counts[rarest] if filters.admit(self._kinds[kind])]
+        if others or filters.period:
+            query = f"SELECT kind FROM {self._source} WHERE {self._where}"
+            found = sql.execute(query, self._values) if few else None
+            self._counts = Counter(kind for (kind,) in found) if found else None
+
+    def numbers(self, order: str, limit: int = NEWEST, offset: int = 0) -> list[int]:
+        # With the kinds spelled out, SQLite reads only the first few of each.
+        rows = self._sql.execute(
+            f"SELECT number FROM {self._source} WHERE {self._where}"
+            f" AND kind IN ({marks(self._possible)}) ORDER BY {ORDERS[order]} LIMIT ? OFFSET ?",
+            (*self._values, *self._possible, limit, offset),
+        )
+        return [number for (number,) in rows]
+
+    def count(self, **changes: str) -> int | None:
+        """With these other choices. None if that would mean reading too many cases."""
+        if self._counts is None:
+            return None
+        filters = replace(self._filters, **changes)  # type: ignore[arg-type]
+        return sum(n for kind, n in self._counts.items() if filters.admit(self._kinds[kind]))
+
+    def _count_tagged(self, tag: str) -> Counter[int]:
+        query = "SELECT kind, cases FROM case_counts WHERE tag = ? AND cases"
+        return Counter(dict(self._sql.execute(query, (tag,))))
+
+    def _has_few_alerts(self, period: tuple[int, int]) -> bool:
+        query = "SELECT 1 FROM alerts WHERE time >= ? AND time < ? LIMIT 1 OFFSET ?"
+        return not self._sql.execute(query, (*period, _MOST_COUNTED)).fetchone()
 
 
-def count_alerts(sql: Connection, selection: Selection) -> dict[str, dict[str, int]]:
-    """For each facet, how many alerts each of its choices would list."""
-    where, values = _scope(selection)
-    query = f"SELECT {_COLUMNS}, alerts FROM listing_counts WHERE {where}"
-    if selection.group and selection.account:
-        query = f"SELECT {_COLUMNS}, count(*) FROM listings WHERE {where} GROUP BY {_COLUMNS}"
-    admitted = [selection.admitted(facet) for facet in FACETS]
-    tallies: list[defaultdict[object, int]] = [defaultdict(int) for _ in FACETS]
-    for *cell, alerts in sql.execute(query, values):
-        failing = [i for i, value in enumerate(cell) if value not in admitted[i]]
-        if len(failing) < 2:
-            for i in failing or range(len(cell)):
-                tallies[i][cell[i]] += alerts
+def load_kinds(sql: Connection) -> dict[int, Kind]:
     return {
-        facet: {choice: sum(tally[v] for v in stored) for choice, stored in choices.items()}
-        for (facet, choices), tally in zip(FACETS.items(), tallies, strict=True)
+        kind: Kind(held, state, severity, *map(_sorted_list, lists))
+        for kind, held, state, severity, *lists in sql.execute("SELECT * FROM case_kinds")
     }
 
 
-def load_items(sql: Connection, seqs: Sequence[int], members: int) -> list[QueueItem]:
-    """Newest first, each with up to that many members, or with all of them for -1."""
-    listed = defaultdict(list)
-    for seq, *facts in sql.execute(
-        "SELECT alerts.seq, account, name, affiliation, passive FROM alerts"
-        " CROSS JOIN alert_members AS member LEFT JOIN accounts USING (account)"
-        f" WHERE alerts.seq IN ({_marks(seqs)}) AND member.seq = alerts.seq AND account IN"
-        " (SELECT account FROM alert_members WHERE seq = alerts.seq ORDER BY account LIMIT ?)"
-        " ORDER BY account",
-        (*seqs, members),
-    ):
-        listed[seq].append(named(*facts))
-    cursor = sql.execute(
-        'SELECT seq, alerts.id, type, time, alerts.subject AS "group", log10_p, member_count,'
-        " queue.held, state, queue.severity, queue.detector, suppressed, summary,"
-        " reviewer, at AS reviewed_at, reason"
-        " FROM queue JOIN alerts USING (seq) LEFT JOIN review_log ON review_log.id = review"
-        f" WHERE seq IN ({_marks(seqs)}) ORDER BY seq DESC",
-        seqs,
-    )
-    names, items = [column[0] for column in cursor.description], []
-    for row in cursor:
-        fields = dict(zip(names, row, strict=True))
-        fields["time"], fields["held"] = to_datetime(fields["time"]), bool(fields["held"])
-        fields["reviewed_at"] = fields["reviewed_at"] and to_datetime(fields["reviewed_at"])
-        items.append(QueueItem(**fields, members=listed[fields["seq"]]))
-    return items
+def list_owners(sql: Connection) -> list[str]:
+    query = "SELECT DISTINCT substr(tag, 7) FROM case_counts WHERE tag GLOB 'owner ?*' AND cases"
+    return [owner for (owner,) in sql.execute(query)]
 
 
-def _scope(selection: Selection) -> tuple[str, list[object]]:
-    """The condition on the listings that narrows them to a group, an account or both."""
-    if selection.group and selection.account:
-        member = "SELECT 1 FROM alert_members WHERE seq = listings.seq AND account = ?"
-        return f"scope = ? AND EXISTS ({member})", [f"group {selection.group}", selection.account]
-    if selection.group:
-        return "scope = ?", [f"group {selection.group}"]
-    return "scope = ?", [selection.account and f"account {selection.account}"]
-
-
-def _marks(values: Sequence[object]) -> str:
-    return ",".join("?" * len(values))
+def _sorted_list(written: str) -> list[str]:
+    return sorted(msgspec.json.decode(written))

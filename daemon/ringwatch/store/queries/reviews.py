@@ -1,17 +1,16 @@
-"""The review log, and the sets of accounts that are known to be related."""
+"""The review log."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from functools import partial
+from datetime import datetime
 from sqlite3 import Connection
-from typing import Any
 
 import msgspec
 
 from ringwatch.bars import to_datetime
-from ringwatch.store.queries.paging import NEWEST, Page, page_of
-from ringwatch.store.queries.reference import NamedAccount, named_accounts
+from ringwatch.store.queries.alerts import STATES
+from ringwatch.store.queries.paging import NEWEST, Page, page_of_keys
+
+ACTIONS = (*STATES, "assigned", "note", "known_set_added", "known_set_ended")
 
 
 @dataclass(frozen=True)
@@ -25,73 +24,78 @@ class LogEntry:
     known_set: int | None
     accounts: list[str] | None
     expires: datetime | None
+    case: str | None
+    outcome: str | None
+    owner: str | None  # to whom it was assigned; blank for no one
 
 
 @dataclass(frozen=True)
-class KnownSet:
-    id: int
-    status: str  # in_force, expired or ended
-    accounts: list[NamedAccount]
-    reason: str
-    expires: datetime
-    reviewer: str
-    added_at: datetime
-    group: str | None
+class LogFilters:
+    case: str = ""
+    group: str = ""
+    reviewer: str = ""
+    action: str = ""
+    period: tuple[int, int] | None = None
 
 
-def list_log(sql: Connection, group: str, limit: int, before: int = NEWEST) -> Page[LogEntry]:
-    rows = sql.execute(
-        f"SELECT * FROM review_log WHERE id < :before {'AND subject = :group' if group else ''}"
-        " ORDER BY id DESC LIMIT :limit",
-        {"group": group, "before": before, "limit": limit + 1},
-    )
-    return page_of(rows.fetchall(), limit, _entry)
+def list_log(
+    sql: Connection, filters: LogFilters, limit: int, before: int = NEWEST
+) -> Page[LogEntry]:
+    conditions = {
+        "case_id = ?": filters.case and [filters.case],
+        # What is said of a whole case is said of each of its groups.
+        "case_id = (SELECT coalesce(case_id, subject) FROM alerts WHERE subject = ? LIMIT 1)"
+        " AND coalesce(subject = ?, 1)": filters.group and [filters.group] * 2,
+        "reviewer = ?": filters.reviewer and [filters.reviewer],
+        "action = ?": filters.action and [filters.action],
+        "at >= ? AND at < ?": filters.period,
+    }
+    where = " AND ".join(condition for condition, given in conditions.items() if given) or "1"
+    values = [value for given in conditions.values() for value in given or ()]
+    keys = page_of_keys(sql, f"SELECT id FROM review_log WHERE {where}", values, limit, before)
+    return Page([log_entry(sql, key) for key in keys.items], keys.next, keys.previous)
 
 
 def log_entry(sql: Connection, key: int) -> LogEntry:
-    return _entry(*sql.execute("SELECT * FROM review_log WHERE id = ?", (key,)).fetchone())
+    row = sql.execute("SELECT * FROM review_log WHERE id = ?", (key,)).fetchone()
+    key, at, reviewer, action, reason, group, known, accounts, expires, case, outcome, owner = row
+    return LogEntry(
+        *(key, to_datetime(at), reviewer, action, reason, group, known),
+        *(accounts and msgspec.json.decode(accounts), expires and to_datetime(expires)),
+        *(case, outcome, owner),
+    )
+
+
+def entries_after(sql: Connection, case: str, seen: int) -> list[LogEntry]:
+    query = "SELECT id FROM review_log WHERE case_id = ? AND id > ? ORDER BY id DESC"
+    return [log_entry(sql, key) for (key,) in sql.execute(query, (case, seen))]
 
 
 def last_review(sql: Connection, group: str) -> LogEntry | None:
-    row = sql.execute(
-        "SELECT * FROM review_log WHERE subject = ? AND known_set IS NULL ORDER BY id DESC LIMIT 1",
-        (group,),
-    ).fetchone()
-    return _entry(*row) if row else None
+    query = "SELECT max(review) FROM alerts JOIN queue USING (seq) WHERE subject = ?"
+    (key,) = sql.execute(query, (group,)).fetchone()
+    return log_entry(sql, key) if key else None
 
 
-def list_known_sets(sql: Connection, limit: int, before: int = NEWEST) -> Page[KnownSet]:
+def list_reviewers(sql: Connection) -> list[str]:
+    # Steps from name to name in the index, where DISTINCT would read every entry.
     rows = sql.execute(
-        "SELECT id FROM review_log WHERE action = 'known_set_added' AND id < ?"
-        " ORDER BY id DESC LIMIT ?",
-        (before, limit + 1),
+        "WITH RECURSIVE names (name) AS (SELECT min(reviewer) FROM review_log UNION ALL"
+        " SELECT (SELECT min(reviewer) FROM review_log WHERE reviewer > name) FROM names"
+        " WHERE name NOT NULL) SELECT name FROM names WHERE name NOT NULL"
     )
-    return page_of(rows.fetchall(), limit, partial(known_set, sql))
+    return [name for (name,) in rows]
 
 
-def known_sets_with(sql: Connection, accounts: Iterable[str]) -> list[KnownSet]:
-    """The sets that hold any of these accounts and have not been ended."""
-    query = "SELECT id FROM known_members JOIN known_sets ON id = known_set WHERE account = ?"
-    keys = {key for account in accounts for (key,) in sql.execute(query, (account,))}
-    return [known_set(sql, key) for key in sorted(keys, reverse=True)]
+@dataclass(frozen=True)
+class Seen:
+    """How far the log and the alerts went when something was read."""
+
+    entry: int
+    alert: int
 
 
-def known_set(sql: Connection, key: int) -> KnownSet:
-    added = log_entry(sql, key)
-    assert added.accounts and added.expires
-    status = "in_force" if added.expires > datetime.now(UTC) else "expired"
-    if not sql.execute("SELECT 1 FROM known_sets WHERE id = ?", (key,)).fetchone():
-        status = "ended"
-    accounts = named_accounts(sql, added.accounts)
-    return KnownSet(
-        key, status, accounts, added.reason, added.expires, added.reviewer, added.at, added.group
-    )
-
-
-def _entry(*row: Any) -> LogEntry:
-    key, at, reviewer, action, reason, group, known, accounts, expires = row
-    return LogEntry(
-        *(key, to_datetime(at), reviewer, action, reason, group, known),
-        accounts and msgspec.json.decode(accounts),
-        expires and to_datetime(expires),
-    )
+def latest(sql: Connection) -> Seen:
+    query = "SELECT (SELECT max(id) FROM review_log), (SELECT max(seq) FROM alerts)"
+    entry, alert = sql.execute(query).fetchone()
+    return Seen(entry or 0, alert or 0)

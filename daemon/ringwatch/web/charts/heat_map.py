@@ -33,17 +33,18 @@ class HeatMap:
 
 
 def map_correlations(
-    evidence: Mapping[str, Any], exhibit: Mapping[str, Any], order: Mapping[str, int]
+    evidence: Mapping[str, Any], chart_data: Mapping[str, Any], members: Sequence[str]
 ) -> HeatMap | None:
+    order = {account: place for place, account in enumerate(members)}
     given = evidence.get("correlations") or {}
     accounts, matrix = given.get("accounts"), given.get("matrix")
     if not (accounts and matrix):
-        series = exhibit.get("returns") or {}
+        series = {a: row for a, row in (chart_data.get("returns") or {}).items() if a in order}
         if len(series) < 2:
             return None
         accounts, matrix = list(series), _plain_correlations(list(series.values()))
-    shown = sorted(range(len(accounts)), key=lambda i: order.get(accounts[i], len(order)))
-    shown = shown[:_MOST_ACCOUNTS]
+    inside = (place for place, account in enumerate(accounts) if account in order)
+    shown = sorted(inside, key=lambda place: order[accounts[place]])[:_MOST_ACCOUNTS]
     rows = [[_cell(matrix[i][j] if i != j else None) for j in shown] for i in shown]
     if all(cell.value is None for row in rows for cell in row):
         return None

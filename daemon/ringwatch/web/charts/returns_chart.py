@@ -34,10 +34,11 @@ class ReturnsChart:
     times: list[tuple[float, str]]
     window: tuple[float, float] | None
     zero_at_window: bool
+    late_start: str | None  # the first bar that was kept, if the window began before it
 
 
-def chart_returns(exhibit: Mapping[str, Any], window: Mapping[str, Any]) -> ReturnsChart | None:
-    times, series = exhibit.get("times") or [], exhibit.get("returns") or {}
+def chart_returns(chart_data: Mapping[str, Any], window: Mapping[str, Any]) -> ReturnsChart | None:
+    times, series = chart_data.get("times") or [], chart_data.get("returns") or {}
     if len(times) < 2 or not series:
         return None
     # Column 0 is the level before the first bar, so column c is the level after bar c - 1.
@@ -70,6 +71,7 @@ def chart_returns(exhibit: Mapping[str, Any], window: Mapping[str, Any]) -> Retu
         times=list(zip(xs[dated].round(1), labels, strict=True)),
         window=(round(xs[start - first], 1), round(xs[end - first], 1)) if end > start else None,
         zero_at_window=0 < start < end,
+        late_start=times[0] if end and window["start"] < times[0] else None,
     )
 
 
