@@ -21,7 +21,7 @@ def test_a_known_set_holds_back_the_engines_alerts_until_it_is_ended(tmp_path):
         ending = f"/api/v1/known-sets/{known['id']}/end"
         assert client.post(ending, json=SIGNED).json()["status"] == "ended"
         assert client.post(ending, json=SIGNED).status_code == 404
-        assert timeline.sees("abc", "dez", "ghi") == ["formed ghi"]
+        assert timeline.sees("abc", "dez", "ghi") == ["formed ghi", "formed abc"]
         log = client.get("/api/v1/reviews").json()["items"]
         assert [entry["action"] for entry in log] == ["known_set_ended", "known_set_added"]
         assert log[1]["accounts"] == new["accounts"]

@@ -20,7 +20,8 @@ def test_search_finds_ids_as_people_type_them(database, client):
 def test_what_does_not_exist_is_not_shown_as_an_account(client):
     assert "No account, company, instrument or case matches" in text_of(client.get("/search?q=zz"))
     assert "There is no account zz" in text_of(client.get("/account?id=zz"), 404)
-    assert client.get("/company?name=zz").status_code == 404
+    for path in ("/company?name=zz", "/instrument?id=zz"):
+        assert client.get(path).status_code == 404
     assert client.get("/api/v1/account?id=zz").json()["detectors"]["returns"]["status"] == "unknown"
 
 

@@ -39,9 +39,10 @@ class CaseView:
     through: int  # the last alert that a review from this page covers
     covered: dict[int, str]  # those that it would change, with their states
     later: list[AlertItem]  # the most urgent of the open alerts since the one shown
-    # Only in an export: the other groups' evidence, and every alert as it was sent.
+    # Only in an export: the other groups' evidence, every alert as it was sent, and the settings.
     others: list[ShownAlert]
     events: list[dict[str, Any]]
+    settings: dict[tuple[str, str], dict[str, Any] | None]  # by detector and hash
 
 
 def current_alert(sql: Connection, case: str) -> str:
@@ -75,6 +76,11 @@ def view_case(
     }[covers]
     later = cases.waiting_after(sql, number, alert.seq, _MOST_LATER)
     others = [each.evidence_alert for each in records if export and each.id != group.id]
+    events = [groups.load_event(sql, item.seq) for item in history if export]
+    hashes = {
+        (item.detector, (event["data"].get("evidence") or {}).get("settings_hash", "")): None
+        for item, event in zip(history, events, strict=False)
+    }
     return CaseView(
         case=cases.load_case(sql, alert.case),
         alert=alert,
@@ -89,7 +95,8 @@ def view_case(
         covered=review.covered(sql, review.Reach(alert.case, through)),
         later=alerts.load_items(sql, later, members=0),
         others=[_shown(sql, other, whole) for other in others],
-        events=[groups.load_event(sql, item.seq) for item in history if export],
+        events=events,
+        settings={used: groups.load_settings(sql, used[1]) for used in hashes if used[1]},
     )
 
 

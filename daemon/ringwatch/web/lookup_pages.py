@@ -37,10 +37,10 @@ def search_page(request: Request, context: Context, q: Id, page: PageNumber = 1)
                 find(sql, text)
                 return redirect(request, address(path, text))
         exact = [q] if reference.is_account(sql, q) else reference.accounts_like(sql, [q])[q]
-        instruments = reference.search_instruments(sql, text, _MOST_MATCHES)
         # A fund and a stock may have the same code.
-        if len(exact) == 1 and not (instruments and instruments[0].instrument == exact[0]):
+        if len(exact) == 1 and not reference.is_instrument(sql, exact[0]):
             return redirect(request, address("/account", id=exact[0]))
+        instruments = reference.search_instruments(sql, text, _MOST_MATCHES)
         companies = reference.search_affiliations(sql, text, _MOST_MATCHES)
         found = reference.named_accounts(sql, exact) or reference.search_ids(
             sql, text, _ACCOUNTS_A_PAGE + 1, (page - 1) * _ACCOUNTS_A_PAGE
@@ -86,6 +86,8 @@ def company_page(request: Request, context: Context, name: str, page: PageNumber
 @router.get("/instrument")
 def instrument_page(request: Request, context: Context, id: Id, page: PageNumber = 1) -> Response:
     with context.read() as sql:
+        if not reference.is_instrument(sql, id):
+            raise NotFound(f"There is no instrument {id} in the cases or the instruments file.")
         instrument, skipped = reference.named_instrument(sql, id), (page - 1) * _ACCOUNTS_A_PAGE
         accounts = cases.accounts_behind(sql, id, _ACCOUNTS_A_PAGE + 1, skipped)
         values: dict[str, Any] = {

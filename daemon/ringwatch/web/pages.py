@@ -83,10 +83,10 @@ def _people(context: RequestContext, sql: Connection) -> list[str]:
 def _as_stored(sql: Connection, query: CaseQuery) -> CaseQuery:
     """A typed filter may be a name, or part of one, if only one thing can be meant."""
     stored = {"account": match_ids(sql, [query.account])[0]} if query.account else {}
-    if text := query.affiliation.strip():
+    if (text := query.affiliation.strip()) and not reference.is_affiliation(sql, query.affiliation):
         names = [name for name, _ in reference.search_affiliations(sql, text, 2)]
         stored["affiliation"] = names[0] if len(names) == 1 else text
-    if text := query.instrument.strip():
+    if (text := query.instrument.strip()) and not reference.is_instrument(sql, query.instrument):
         found = reference.search_instruments(sql, text, 2)
         only = len(found) == 1 or (found and found[0].name == text)
         stored["instrument"] = found[0].instrument if only else text

@@ -8,12 +8,13 @@ from ringwatch.feeds.returns.snapshot import ReturnsSnapshot
 from ringwatch.feeds.snapshot import place_of
 
 _USUAL_BARS = 200
+_LEAD_IN = 40  # bars before a long window, to show what changed
 
 
 def returns_chart_data(
     snapshot: ReturnsSnapshot, accounts: Sequence[str], alert: Mapping[str, Any]
 ) -> dict[str, Any]:
-    count = max(_USUAL_BARS, alert["evidence"].get("window", {}).get("bars", 0))
+    count = max(_USUAL_BARS, alert["evidence"].get("window", {}).get("bars", 0) + _LEAD_IN)
     places = {account: place_of(snapshot, account) for account in accounts}
     returns = {
         account: snapshot.values[-count:, place].astype(float).round(7).tolist()

@@ -64,6 +64,12 @@ def load_event(sql: Connection, seq: int) -> dict[str, Any]:
     return msgspec.json.decode(event, type=dict)
 
 
+def load_settings(sql: Connection, settings_hash: str) -> dict[str, Any] | None:
+    """A detector's settings. Format 1 kept only their hash."""
+    row = sql.execute("SELECT json FROM settings WHERE hash = ?", (settings_hash,)).fetchone()
+    return msgspec.json.decode(row[0], type=dict) if row else None
+
+
 def locate_alert(sql: Connection, key: str) -> tuple[int, str]:
     """Its place in the order of alerts, and its group."""
     row = sql.execute("SELECT seq, subject FROM alerts WHERE id = ?", (key,)).fetchone()

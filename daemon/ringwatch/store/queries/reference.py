@@ -8,8 +8,15 @@ from sqlite3 import Connection
 
 _NAMED = "SELECT account, name, affiliation, passive FROM accounts"
 # An account need not be in the accounts file.
-_TABLES = ("accounts", "return_accounts", "portfolios", "alert_members", "alert_leavers")
-_ALL_IDS = " UNION ALL ".join(f"SELECT account FROM {table}" for table in _TABLES)
+_ALL_IDS = (
+    "SELECT account FROM accounts UNION ALL SELECT name FROM ids WHERE kind = 'accounts'"
+    " UNION ALL SELECT account FROM alert_members UNION ALL SELECT account FROM alert_leavers"
+)
+_ALL_INSTRUMENTS = (
+    "SELECT instrument, name FROM instruments"
+    " UNION ALL SELECT name, '' FROM ids WHERE kind = 'instruments'"
+    " UNION ALL SELECT substr(tag, 12), '' FROM case_counts WHERE tag GLOB 'instrument *'"
+)
 _VENUE = re.compile(r"(?<=.)\.[a-z]{2,4}$")  # as in 000312.OF
 
 
@@ -47,6 +54,22 @@ def named_instrument(sql: Connection, instrument: str) -> NamedInstrument:
 def is_account(sql: Connection, account: str) -> bool:
     query = f"SELECT 1 FROM ({_ALL_IDS}) WHERE account = ? LIMIT 1"
     return bool(sql.execute(query, (account,)).fetchone())
+
+
+def is_instrument(sql: Connection, instrument: str) -> bool:
+    return bool(
+        sql.execute(
+            "SELECT 1 FROM instruments WHERE instrument = ?1"
+            " UNION ALL SELECT 1 FROM ids WHERE (kind, name) = ('instruments', ?1)"
+            " UNION ALL SELECT 1 FROM case_counts WHERE tag = 'instrument ' || ?1",
+            (instrument,),
+        ).fetchone()
+    )
+
+
+def is_affiliation(sql: Connection, name: str) -> bool:
+    query = "SELECT 1 FROM accounts WHERE affiliation = ? AND affiliation != ''"
+    return bool(sql.execute(query, (name,)).fetchone())
 
 
 def accounts_like(sql: Connection, typed: Sequence[str]) -> dict[str, list[str]]:
@@ -97,12 +120,9 @@ def search_affiliations(sql: Connection, text: str, limit: int) -> list[tuple[st
 
 
 def search_instruments(sql: Connection, text: str, limit: int) -> list[NamedInstrument]:
-    """Those of the instruments file, and those that a case names."""
     rows = sql.execute(
-        "SELECT instrument FROM (SELECT instrument, name FROM instruments UNION"
-        " SELECT substr(tag, 12), '' FROM case_counts WHERE tag GLOB 'instrument *')"
-        f" WHERE {_holds('instrument', 'name')} GROUP BY 1"
-        " ORDER BY instrument != ?1, max(name = ?1) DESC, 1 LIMIT ?3",
+        f"SELECT instrument FROM ({_ALL_INSTRUMENTS}) WHERE {_holds('instrument', 'name')}"
+        " GROUP BY 1 ORDER BY instrument != ?1, max(name = ?1) DESC, 1 LIMIT ?3",
         (text, _bare(text), limit),
     )
     return [named_instrument(sql, key) for (key,) in rows]
