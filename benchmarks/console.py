@@ -183,9 +183,7 @@ def figures(data: Path | None) -> Iterator[Figure]:
     with ExitStack() as stack:
         clients = [stack.enter_context(serving(count)) for count in (FEW, MANY)]
         yield worst_of(clients, list(queue_addresses(clients[0])), "The queue")
-        yield worst_of(
-            clients, list(other_addresses(clients[0])), "Other pages and the API"
-        )
+        yield worst_of(clients, list(other_addresses(clients[0])), "Other pages and the API")
 
 
 def main() -> None:
