@@ -32,7 +32,7 @@ def rank(verdict: Verdict, parties: int, corroborated: bool, critical_margin: fl
         + _FOR_PATTERN * (pattern in _PATTERNS)
         + _FOR_CORROBORATION * corroborated
     )
-    strength = "only just pass" if margin < 1 else f"pass by {margin:.0f} powers of ten"
+    strength = "only just pass" if margin < 2 else f"pass by {margin:.0f} powers of ten"
     reasons = [
         f"{parties} separate parties",
         *[_PATTERNS.get(pattern, "")] * (pattern in _PATTERNS),

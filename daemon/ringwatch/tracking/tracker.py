@@ -225,9 +225,9 @@ class Tracker:
         return changes
 
 
-def _seniority(outlook: _Outlook) -> tuple[int, int, str]:
-    group = outlook.group
-    return len(outlook.review.apart) - len(group.members), group.formed_at, group.id
+def _seniority(outlook: _Outlook) -> tuple[bool, int, int, str]:
+    group, review = outlook.group, outlook.review
+    return not review.seen, len(review.apart) - len(group.members), group.formed_at, group.id
 
 
 def _aligned(accounts: AccountSet, known: Mapping[str, str]) -> dict[str, str]:
