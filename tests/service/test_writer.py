@@ -30,6 +30,11 @@ def test_threads_share_one_connection(database):
     assert counted(database) == 40
 
 
+def test_no_other_connection_can_write(database):
+    with closing(database.connect()) as sql, pytest.raises(sqlite3.Error, match="readonly"):
+        sql.execute(COUNT)
+
+
 def test_a_console_beside_the_daemon_waits_until_the_commit_has_returned(database):
     free_during = {}
 

@@ -2,13 +2,12 @@
 
 import gzip
 import tempfile
-from contextlib import closing
 from pathlib import Path
 
 from ringwatch.bars import DAY
 from ringwatch.feeds.steps import PartitionOffset, Progress, Rejected
 from ringwatch.reference import Account, Instrument, Reference
-from ringwatch.store.database import FILE_NAME, MIGRATIONS, transaction
+from ringwatch.store.database import FILE_NAME, MIGRATIONS
 from ringwatch.store.review import Signature, add_known_set, review_through
 from tests.support.timeline import FIRST_DAY, Timeline, holdings, returns
 
@@ -40,7 +39,7 @@ def write_history(folder):
         watch.engine.apply(step)
     watch.engine.commit()
     signature = Signature(FIRST_DAY, "analyst", "one desk")
-    with closing(watch.database.connect()) as sql, transaction(sql):
+    with watch.database.write() as sql:
         review_through(sql, merger, "closed", signature)
         add_known_set(sql, "pq", FIRST_DAY + 99 * DAY, None, signature)
         sql.execute("INSERT INTO cursors VALUES ('kafka', 2)")

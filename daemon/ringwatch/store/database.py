@@ -55,7 +55,9 @@ class Database:
 
     def connect(self) -> sqlite3.Connection:
         """A connection for reading, by one thread at a time. `transaction` gives one moment."""
-        return self._open()
+        connection = self._open()
+        connection.execute("PRAGMA query_only = ON")
+        return connection
 
     @contextmanager
     def write(self) -> Iterator[sqlite3.Connection]:
