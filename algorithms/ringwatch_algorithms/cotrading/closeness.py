@@ -7,11 +7,10 @@ import numpy as np
 from ringwatch_algorithms.compiled import kernel
 from ringwatch_algorithms.cotrading.decisions import CROWD_STEPS, SIZE_STEPS, Records
 from ringwatch_algorithms.cotrading.lists import listed
-from ringwatch_algorithms.cotrading.null import History
+from ringwatch_algorithms.cotrading.null import LARGEST_COMPARED_CROWD, History
 from ringwatch_algorithms.cotrading.window import Market
 
 TOGETHER, AHEAD, OPPOSITE = 0, 1, 2
-LARGEST_COMPARED_CROWD = 5000
 SAME_TIME_OF_DAY = 300_000  # milliseconds
 EQUAL_SIZE_STAKE = 0.15  # the part of a bet that is on the very same size
 MANY_DECISIONS = 512

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ringwatch_algorithms.compiled import kernel
-from ringwatch_algorithms.cotrading.closeness import LARGEST_COMPARED_CROWD
 from ringwatch_algorithms.cotrading.lists import between, listed
+from ringwatch_algorithms.cotrading.null import LARGEST_COMPARED_CROWD
 from ringwatch_algorithms.cotrading.window import Market
 
 STEPS = 64  # to a unit of evidence; whole numbers add up the same in any order

@@ -14,9 +14,11 @@ from ringwatch_algorithms.cotrading.closeness import AHEAD, OPPOSITE, TOGETHER, 
 from ringwatch_algorithms.cotrading.decisions import SELL, Records
 from ringwatch_algorithms.cotrading.lists import between, first_from, listed
 from ringwatch_algorithms.cotrading.null import (
+    LONGEST_LAG,
     History,
     closes,
     history_of,
+    is_monthly,
     on_calendar,
     place_chance,
 )
@@ -25,11 +27,13 @@ from ringwatch_algorithms.cotrading.window import Market
 Floats = NDArray[np.float64]
 
 # By pattern, the weight of a place in the anchor's bar and in each bar after it.
-LAG_WEIGHTS = np.array([[1, 0.4, 0, 0], [2, 1, 1, 1], [1, 0, 0, 0]], np.float64)
+LAG_WEIGHTS = np.array([[1, 0.4, 0, 0], [1, 1, 1, 1], [1, 0, 0, 0]], np.float64)
 LAST_LAGS = np.array([1, 3, 0])
 # Each bet is placed in these ways: the share of anchors that are episodes, and the turnout at one.
-STAKES = np.array([0.08, 0.3, 0.6, 0.9, 0.08, 0.3, 0.6, 0.9])
-TURNOUTS = np.array([0.5, 0.5, 0.5, 0.5, 0.9, 0.9, 0.9, 0.9])
+STAKES = np.array([0.15, 0.5, 0.95, 0.15, 0.5, 0.95])
+TURNOUTS = np.array([0.55, 0.55, 0.55, 0.9, 0.9, 0.9])
+# For `AHEAD`, the ways of low turnout are instead bets on a lead within the bar.
+WITHIN_BAR = TURNOUTS < 0.7
 CLOSING_STAKE = 0.25  # what is bought together gets sold, so a sale can add little
 MOST_BOOST = 4.0
 
@@ -48,6 +52,7 @@ ATTENDANCE = np.dtype(
 
 class Bets(NamedTuple):
     returns: Floats  # (bars, ways): the logarithm of what each bar's bets returned
+    counted: NDArray[np.bool_]  # by bar; not so for wins that keep to a calendar
     attendance: Records
     expected: float  # the episodes that chance would give
 
@@ -70,6 +75,7 @@ def place_bets(market: Market, accounts: NDArray[np.int32], pattern: int, leader
     attendance, attended, expected = np.empty(len(records), ATTENDANCE), 0, 0.0
     used, seen_in = np.zeros(len(records), np.bool_), np.full(size, -1)
     found, ratios, lags = np.empty(size + 1, np.int64), np.empty(size), np.empty(4)
+    same_bar_ratios = np.empty(size)
     for row in range(len(records)):
         if used[row] or stakes[row] == 0:
             continue
@@ -90,7 +96,7 @@ def place_bets(market: Market, accounts: NDArray[np.int32], pattern: int, leader
         for index in range(count):
             other = found[index]
             lag, chance = bars[other] - bar, place_chance(market, history, other)
-            if on_calendar(market.times, bars, history.previous, other):
+            if on_calendar(market.times, history, other):
                 ratios[index] = 1
             else:
                 peers = between(flow, market.positions, bars[other], bars[other])
@@ -99,6 +105,9 @@ def place_bets(market: Market, accounts: NDArray[np.int32], pattern: int, leader
                 # No account takes more than one place in a bar.
                 chance = min(chance, 1 / max(lags[lag], 1))
                 ratios[index] = near * LAG_WEIGHTS[pattern, lag] / (crowd * chance)
+            same_bar_ratios[index] = 0
+            if lag == 0:
+                same_bar_ratios[index] = ratios[index] * crowd / (LAG_WEIGHTS[pattern, 0] * lags[0])
             if pattern == TOGETHER and lag == 0:  # it could as well have been the anchor
                 stake += stakes[other] * min(chance / anchor_chance, history.counts[members[other]])
             if pattern != OPPOSITE and index + 1 < count:
@@ -111,7 +120,12 @@ def place_bets(market: Market, accounts: NDArray[np.int32], pattern: int, leader
         for way in range(ways):
             share = STAKES[way] * stakes[anchor]
             share = share * boost / (share * boost + 1 - share)
-            gain = _log_return(ratios[:count], responders, TURNOUTS[way], pattern)
+            if pattern != AHEAD or not WITHIN_BAR[way]:
+                gain = _log_return(ratios[:count], responders, TURNOUTS[way], pattern)
+            elif lags[0]:
+                gain = _log_return(same_bar_ratios[:count], responders, TURNOUTS[-1], pattern)
+            else:
+                continue
             if gain <= 0:
                 losses[bar, way] *= 1 + share * np.expm1(gain)
             else:
@@ -119,17 +133,36 @@ def place_bets(market: Market, accounts: NDArray[np.int32], pattern: int, leader
                 won = gain + np.log(share + (1 - share) * np.exp(-gain))
                 # A bar's trades may be one decision, such as a rebalance, so only the best counts.
                 best[bar, way] = max(best[bar, way], won)
+    counted = _off_calendar(market.times, best, size)
     for bar in range(len(losses)):
         for way in range(ways):
             if losses[bar, way] < 1:
                 best[bar, way] += np.log(max(losses[bar, way], 1e-300))
-    return Bets(best, attendance[:attended], expected)
+    return Bets(best, counted, attendance[:attended], expected)
+
+
+@kernel()
+def _off_calendar(times: NDArray[np.int64], wins: Floats, size: int) -> NDArray[np.bool_]:
+    """False for a win that comes a month or a quarter after the last, as index changes do.
+
+    A schedule moves many accounts, so a mere pair must show two such gaps in a row.
+    """
+    counted, monthly = np.ones(len(times), np.bool_), np.zeros(len(times), np.bool_)
+    for bar in range(len(times)):
+        if wins[bar, -1] > 0:
+            earlier = bar - 1
+            while earlier >= 0 and wins[earlier, -1] < wins[bar, -1] / 2:
+                earlier -= 1
+            if 0 <= earlier < bar - LONGEST_LAG:
+                monthly[bar] = is_monthly(times[bar] - times[earlier])
+                counted[bar] = not (monthly[bar] and (size > 2 or monthly[earlier]))
+    return counted
 
 
 @kernel()
 def _stakes(market: Market, history: History, pattern: int, leads: NDArray[np.bool_]) -> Floats:
     """By decision, its part of the full stake. A busy member's are mostly its own business."""
-    records, members, bars, previous = history[:4]
+    records, members, _, previous = history[:4]
     counts = history.counts
     typical = counts[np.argsort(counts)[(len(counts) - 1) // 2]]
     stakes = np.zeros(len(records))
@@ -138,9 +171,7 @@ def _stakes(market: Market, history: History, pattern: int, leads: NDArray[np.bo
         if pattern == OPPOSITE:
             stakes[row] = stake * (records[row]["other"] & 1 == SELL)
         elif pattern == TOGETHER or leads[members[row]]:
-            routine = closes(records, previous, row) or on_calendar(
-                market.times, bars, previous, row
-            )
+            routine = closes(records, previous, row) or on_calendar(market.times, history, row)
             stakes[row] = stake * (CLOSING_STAKE if routine else 1)
     return stakes
 
@@ -245,27 +276,30 @@ def _note(
 
 
 @kernel()
-def wealth(returns: Floats) -> Floats:
+def wealth(returns: Floats, counted: NDArray[np.bool_]) -> Floats:
     """By bar and way, the logarithm of the winnings of gamblers who each brought 1 in some bar.
 
     This is the Shiryaev-Roberts statistic, which allows for not knowing when a pattern began.
     """
-    totals = np.empty_like(returns)
+    totals, won = np.empty_like(returns), np.zeros(len(returns), np.bool_)
+    for bar in range(len(returns)):
+        for way in range(returns.shape[1]):
+            won[bar] |= counted[bar] and returns[bar, way] > 0
     for way in range(returns.shape[1]):
         scale, total = 0.0, 0.0  # the wealth is total * exp(scale)
         for bar in range(len(returns)):
             total += np.exp(-scale) if scale else 1.0
-            if returns[bar, way] != 0:
+            if returns[bar, way] != 0 and counted[bar]:
                 scale += np.log(total) + returns[bar, way]
                 total, scale = (1.0, scale) if scale > 0 else (np.exp(scale), 0.0)
-            totals[bar, way] = scale + np.log(total) if returns[bar, way] > 0 else -np.inf
+            totals[bar, way] = scale + np.log(total) if won[bar] else -np.inf
     return totals
 
 
 @kernel()
-def peak(returns: Floats) -> tuple[float, int, int]:
+def peak(returns: Floats, counted: NDArray[np.bool_]) -> tuple[float, int, int]:
     """The highest mean wealth over the ways, after a win: its logarithm, bar, and richest way."""
-    totals = wealth(returns)
+    totals = wealth(returns, counted)
     highest, when, which = -np.inf, 0, 0
     for bar in range(len(totals)):
         way = np.argmax(totals[bar])
@@ -283,5 +317,5 @@ def pair_peaks(pairs: NDArray[np.int64], market: Market) -> Floats:
     for index in range(len(pairs)):
         accounts, pattern = pairs[index, :2].astype(np.int32), pairs[index, 2]
         bets = place_bets(market, accounts, pattern, int(pattern == AHEAD))
-        peaks[index] = peak(bets.returns)[0]
+        peaks[index] = peak(bets.returns, bets.counted)[0]
     return peaks

@@ -17,7 +17,11 @@ from ringwatch_algorithms.cotrading.lists import listed
 from ringwatch_algorithms.cotrading.null import LONGEST_LAG
 from ringwatch_algorithms.cotrading.window import Market
 
-PATTERNS = 3
+PATTERN_PRIORS = {TOGETHER: 0.25, AHEAD: 0.2, OPPOSITE: 0.25}  # `AHEAD` is spent 2.5 times
+# Chance wins L times the stake at most once in L tries, and in fact far less often: most pairs
+# trade too little ever to win that much, and the null errs on the safe side. This much of the slack
+# is taken back, and benchmarks/trades_alerts.py measures the rate that results.
+SLACK = 150
 DIGITS = 6  # evidence is rounded, since the order of a sum follows the codes
 MOST_CANDIDATES = 200
 
@@ -35,8 +39,8 @@ class Test:
         self.group = group
         accounts = np.array(group.accounts, np.int32)
         bets = place_bets(market, accounts, group.pattern, group.leaders)
-        self.returns, self.attendance, self.expected = bets
-        evidence, self.peak_bar, self.way = peak(self.returns)
+        self.returns, self.counted, self.attendance, self.expected = bets
+        evidence, self.peak_bar, self.way = peak(self.returns, self.counted)
         self.evidence = round(evidence, DIGITS)
 
     @cached_property
@@ -115,15 +119,21 @@ class Tester:
         if size < 2:
             return -math.inf
         orders = math.lgamma(group.leaders + 1) + math.lgamma(size - group.leaders + 1)
-        cost = math.log(PATTERNS * size * (size - 1)) + self.naming_costs(group.accounts).sum()
-        return round(self.test(group).evidence + orders - float(cost), DIGITS)
+        prior = orders - math.log(size * (size - 1)) - self.naming_costs(group.accounts).sum()
+        if group.pattern == AHEAD and size == 2:
+            # Most often it is any account, just ahead of a busy one or just behind it.
+            leader, follower = self.market.by_account.lengths[list(group.accounts)]
+            beside_busy = (0.3 * leader + 0.7 * follower) / self.market.decisions
+            prior = np.logaddexp(prior, math.log(1.5 * beside_busy / self.market.accounts))
+        prior += math.log(PATTERN_PRIORS[group.pattern])
+        return round(self.test(group).evidence + float(prior) + math.log(SLACK), DIGITS)
 
     def tie(self, group: Group, account: int) -> float:
         """What one account adds to the rest over its best stretch, after paying for its name."""
         whole = self.test(self.changed(group, {*group.accounts, account}))
         rest = self.changed(group, set(group.accounts) - {account})
         added = whole.returns[:, whole.way] - self.test(rest).returns[:, whole.way]
-        running = np.cumsum(np.append(0, added))
+        running = np.cumsum(np.append(0, added[whole.counted]))
         best = (running - np.minimum.accumulate(running)).max()
         return round(float(best - self.naming_costs([account])[0]), DIGITS)
 
@@ -161,9 +171,10 @@ class Tester:
         return records["other"].astype(np.int64), market.positions[records["slot"]].astype(np.int64)
 
     def readings(self, accounts: Iterable[int]) -> Iterator[Group]:
-        """The ways in which accounts can trade on the same side: together, or behind a leader."""
+        """These accounts under each pattern."""
         together = self.group(accounts, TOGETHER)
         yield together
+        yield self.group(together.accounts, OPPOSITE)
         leaders = together.accounts
         if len(leaders) > 2:
             led = [self.test(self.group(leaders, AHEAD, [account])).evidence for account in leaders]
@@ -172,12 +183,17 @@ class Tester:
             yield self.group(together.accounts, AHEAD, [leader])
 
     def best_reading(self, groups: Iterable[Group]) -> Group:
-        """Trading together has no fixed order, so each episode in that order doubles the odds."""
+        """Trading together has no fixed order, so each episode in one order doubles the odds.
+
+        The first three prove little, since some member has to be first.
+        """
 
         def merit(group: Group) -> float:
             test = self.test(group)
             telling = np.count_nonzero(test.attendance["chance"] < 0.05) / (len(group.accounts) - 1)
-            return self.evidence(group) + (group.pattern == AHEAD) * math.log(2) * float(telling)
+            return self.evidence(group) + (group.pattern == AHEAD) * math.log(2) * float(
+                telling - 3
+            )
 
         return max(groups, key=merit)
 

@@ -5,6 +5,7 @@ names are in question. `place_chance` is the chance that one place in a crowd go
 from how active it is, what it likes, and what it has done in that instrument before.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from ringwatch_algorithms.cotrading.decisions import (
     CROWD_STEPS,
     DECISION,
     KINDS,
+    ROUND_TRIP,
     SELL,
     Records,
 )
@@ -28,8 +30,12 @@ NEARBY_BARS = 15  # either side, over which an account's current activity is mea
 # Each taste is shrunk towards the market's, which counts as this many decisions.
 CROWD_PRIOR, THEME_PRIOR, LOYALTY_PRIOR = 6.0, 4.0, 4.0
 USUAL_LOYALTY = 0.3
+FEW_ALIKE = 8
+LARGEST_COMPARED_CROWD = 5000  # the places in a larger one are all taken to be alike
 FIRST_RETURN = 0.25  # one earlier trade in an instrument shows this much of a habit
 HABIT_DEPTH = 8  # earlier trades in an instrument that are looked at
+# Day traders follow what moves within the bar, which the crowd of the whole bar does not show.
+ROUND_TRIP_DOUBT = 3.0
 DAY = 86_400_000
 
 
@@ -46,9 +52,11 @@ class History(NamedTuple):
     in_instrument: NDArray[np.int64]  # how many of this kind it has there, in all bars
     # By member:
     counts: NDArray[np.int64]
+    active_bars: NDArray[np.int64]
     kinds_before: NDArray[np.int32]
     classes: NDArray[np.int64]
     loyalty: NDArray[np.float64]  # how often it returns to an instrument, beyond chance
+    splitting: NDArray[np.float64]  # how often an order runs on into the next bar
     theme: NDArray[np.float64]  # how much more than the market it likes the others' instruments
 
 
@@ -62,7 +70,7 @@ def history_of(market: Market, accounts: NDArray[np.int32]) -> History:
     keys, places = np.empty(total, np.int64), np.empty(total, np.int64)
     kinds_before = np.zeros((size, len(market.times) + 1, KINDS), np.int32)
     classes = np.zeros((size, CROWD_CLASSES), np.int64)
-    stored, row = market.by_account.records, 0
+    active_bars, stored, row = np.zeros(size, np.int64), market.by_account.records, 0
     for member in range(size):
         start = market.by_account.starts[accounts[member]]
         for place in range(start, start + counts[member]):
@@ -72,6 +80,7 @@ def history_of(market: Market, accounts: NDArray[np.int32]) -> History:
                 np.int64(key >> 1) << 33 | np.int64(bar) << 17 | (key & 1) << 16 | member,
                 place,
             )
+            active_bars[member] += place == start or stored[place - 1]["slot"] != record["slot"]
             kinds_before[member, bar + 1, record["kind"]] += 1
             classes[member, record["crowd"] // (2 * CROWD_STEPS)] += 1
             row += 1
@@ -93,8 +102,10 @@ def history_of(market: Market, accounts: NDArray[np.int32]) -> History:
         links[2],
         links[3],
         counts,
+        active_bars,
         kinds_before,
         classes,
+        np.empty(size),
         np.empty(size),
         np.empty(size),
     )
@@ -149,12 +160,19 @@ def closes(records: Records, previous: NDArray[np.int64], row: int) -> bool:
 
 
 @kernel()
+def _continues(history: History, row: int) -> bool:
+    before = history.previous_alike[row]
+    return bool(before >= 0 and history.bars[before] == history.bars[row] - 1)
+
+
+@kernel()
 def _learn_tastes(market: Market, history: History) -> None:
     """Themes show as instruments that members have in common, but trade at different times."""
     records, members, bars, previous = history[:4]
     size, flows = len(history.counts), market.by_key.lengths
     openings, returns, chance_returns = np.zeros(size), np.zeros(size), np.zeros(size)
     in_common, apart, own_flow = np.zeros(size), np.zeros(size), np.zeros(size)
+    continued = np.zeros(size)
     start, all_flow, met_flow = 0, 0.0, 0.0
     while start < len(records):
         stop, key = _instrument_end(records, start), records[start]["other"] & ~1
@@ -173,6 +191,7 @@ def _learn_tastes(market: Market, history: History) -> None:
                 openings[member] += 1
                 returns[member] += previous[row] >= 0
                 chance_returns[member] += 1 - np.exp(-flow * earlier / 2)
+            continued[member] += _continues(history, row)
             apart[member] += not met
             in_common[member] += shared and not met
         if met:
@@ -186,20 +205,28 @@ def _learn_tastes(market: Market, history: History) -> None:
         history.loyalty[member] = (beyond_chance + LOYALTY_PRIOR * USUAL_LOYALTY) / (
             openings[member] - chance_returns[member] + LOYALTY_PRIOR
         )
+        history.splitting[member] = min(
+            (2 * continued[member] + LOYALTY_PRIOR) / (openings[member] + LOYALTY_PRIOR), 1
+        )
         expected = apart[member] * (all_flow - own_flow[member]) / max(1 - met_flow, 1e-9)
         history.theme[member] = max((in_common[member] + THEME_PRIOR) / (expected + THEME_PRIOR), 1)
 
 
 @kernel()
-def on_calendar(
-    times: NDArray[np.int64], bars: NDArray[np.int64], previous: NDArray[np.int64], row: int
-) -> bool:
+def is_monthly(gap: int) -> bool:
+    """Whether a gap is a month or a quarter. Weekends and holidays move a date by a few days."""
+    return 27 * DAY <= gap <= 35 * DAY or 87 * DAY <= gap <= 95 * DAY
+
+
+@kernel()
+def on_calendar(times: NDArray[np.int64], history: History, row: int) -> bool:
     """Whether it repeats a trade after a week, a fortnight, a month or a quarter, as plans do."""
-    if previous[row] < 0:
+    before = history.previous[row]
+    # One who trades most of the time hits such gaps by accident.
+    if before < 0 or 3 * history.active_bars[history.members[row]] > len(times) > 30:
         return False
-    days = (times[bars[row]] - times[bars[previous[row]]]) / DAY
-    # Weekends and holidays move a monthly date by a few days.
-    return bool(days == 7 or days == 14 or 27 <= days <= 35 or 87 <= days <= 95)
+    gap = times[history.bars[row]] - times[history.bars[before]]
+    return bool(gap == 7 * DAY or gap == 14 * DAY or is_monthly(gap))
 
 
 @kernel()
@@ -211,9 +238,28 @@ def place_chance(market: Market, history: History, row: int) -> float:
         (history.counts[member] - 1 + CROWD_PRIOR) * share
     )
     afresh = _activity(market, history, row) * max(for_crowds, 1) * history.theme[member]
-    if record["kind"] % 3 == BUY:
-        afresh *= max(1 - history.loyalty[member], 0.5)
-    return float(min(afresh + _habit(market, history, row), 1))
+    afresh *= _for_its_like(market, history, row)
+    chance = _with_habit(market, history, row, afresh)
+    return float(min(chance * (ROUND_TRIP_DOUBT if record["kind"] % 3 == ROUND_TRIP else 1), 1))
+
+
+@kernel()
+def _for_its_like(market: Market, history: History, row: int) -> float:
+    """How much this crowd favours accounts about as active as this one.
+
+    A flotation wakes quiet accounts by the hundred. The first few are left out, or a ring would
+    excuse itself.
+    """
+    bar, flow = history.bars[row], listed(market.by_key, history.records[row]["other"])
+    crowd = between(flow, market.positions, bar, bar)
+    if not FEW_ALIKE < len(crowd) <= LARGEST_COMPARED_CROWD:
+        return 1.0
+    own = math.frexp(history.counts[history.members[row]])[1]
+    least, alike = (1 << own) >> 2, 0
+    for record in crowd:
+        alike += least <= market.by_account.lengths[record["other"]] < 2 << own
+    usual = market.activity_shares[own - 1 : own + 2].sum() * len(crowd)
+    return float(max((alike - FEW_ALIKE) / usual, 1))
 
 
 @kernel()
@@ -243,29 +289,34 @@ def _activity(market: Market, history: History, row: int) -> float:
 
 
 @kernel()
-def _habit(market: Market, history: History, row: int) -> float:
-    """Its share of the instrument's flow, over whichever recent stretch makes that largest."""
+def _with_habit(market: Market, history: History, row: int, afresh: float) -> float:
+    """Blend in its share of the instrument's flow, over whichever recent stretch gives most."""
     records, bars, positions = history.records, history.bars, market.positions
     flow, bar = listed(market.by_key, records[row]["other"]), bars[row]
     loyalty, before = history.loyalty[history.members[row]], history.previous[row]
+    if records[row]["kind"] % 3 == BUY:
+        afresh *= max(1 - loyalty, 0.5)
     if before < 0:
         # Near the window's start, later trades are all that can show an older habit.
         after = history.following[row]
-        if after < 0 or closes(records, history.previous, after):
-            after = history.following[after] if after >= 0 else -1
+        if after >= 0 and closes(records, history.previous, after):
+            after = history.following[after]
         if after < 0:
-            return 0.0
-        unseen = np.exp(-bar / (bars[after] - bar))
-        return float(loyalty * unseen / len(between(flow, positions, bar, bars[after] - 1)))
-    # It must sell what it holds, and an order may take more than a bar to fill.
-    unfinished = history.previous_alike[row] == before and bars[before] == bar - 1
-    weight = 1.0 if unfinished or closes(records, history.previous, row) else loyalty * FIRST_RETURN
-    share = weight / len(between(flow, positions, bars[before] + 1, bar))
+            return afresh
+        unseen = loyalty * np.exp(-bar / (bars[after] - bar))
+        return float(afresh + unseen / len(between(flow, positions, bar, bars[after] - 1)))
+    weight = loyalty * FIRST_RETURN
+    if closes(records, history.previous, row):  # it must sell what it holds
+        weight = 1.0
+    elif _continues(history, row):
+        weight = max(weight, history.splitting[history.members[row]])
+    chance = afresh + weight / len(between(flow, positions, bars[before] + 1, bar))
     before = history.previous_alike[row]
     for count in range(HABIT_DEPTH):
         if before < 0:
             break
-        places = len(between(flow, positions, bars[before] + 1, bar))
-        share = max(share, (count + FIRST_RETURN) * (loyalty if count < 2 else 1) / places)
+        habit = (count + FIRST_RETURN) / len(between(flow, positions, bars[before] + 1, bar))
+        weight = max(loyalty, count / HABIT_DEPTH)
+        chance = max(chance, afresh * (1 - weight) / (1 - loyalty) + weight * habit)
         before = history.previous_alike[before]
-    return float(share)
+    return float(chance)

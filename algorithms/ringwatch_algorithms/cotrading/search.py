@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from ringwatch_algorithms.cotrading.closeness import AHEAD, OPPOSITE, TOGETHER
-from ringwatch_algorithms.cotrading.decisions import CROWD_STEPS
+from ringwatch_algorithms.cotrading.closeness import AHEAD, TOGETHER
+from ringwatch_algorithms.cotrading.decisions import BUY, CROWD_STEPS
 from ringwatch_algorithms.cotrading.episodes import pair_peaks
-from ringwatch_algorithms.cotrading.groups import DIGITS, Group, Tester
+from ringwatch_algorithms.cotrading.groups import DIGITS, SLACK, Group, Tester
 from ringwatch_algorithms.cotrading.null import DAY, LONGEST_LAG
 from ringwatch_algorithms.cotrading.seeds import Task, seed_pairs
 from ringwatch_algorithms.pool import Pool
@@ -19,6 +19,8 @@ YEAR = 365.25 * DAY
 # A large group multiplies any small error in the null, so each member must prove its own tie.
 FOUNDING_TIE = 3.0
 GROWING_TIE = -2.0  # lower, as a tie looks weak until the rest of the ring is in the group
+LIKELY_TIE = -5.0  # enough to put an outsider's episodes down to the group
+BETTER_READING = 7.0  # by which another pattern must beat a group's, to be a finding of its own
 JOINING_TRIES = 20  # the groups and moments at which an outsider gets a chance to join, a year
 READS = 30_000_000  # of past decisions in one search, as far as the depths allow
 DEPTHS = 24, 512
@@ -50,9 +52,8 @@ class Search:
             return margin
         slack = min(self._ties(group).values()) - FOUNDING_TIE
         if group.pattern != AHEAD:  # two rings are not one
-            slack = min(
-                slack, tester.evidence(group) - sum(map(tester.evidence, tester.halves(group)))
-            )
+            apart = sum(map(tester.evidence, tester.halves(group)))
+            slack = min(slack, tester.evidence(group) - apart + math.log(SLACK))
         return margin if slack >= 0 else slack
 
     def candidates(self, group: Group) -> dict[int, float]:
@@ -62,7 +63,7 @@ class Search:
             self._candidates[group] = {
                 account: tie - self.joining_tie
                 for account, tie in ties.items()
-                if group.pattern != TOGETHER or not self._leads_or_follows(account, group)
+                if not self._leads(account, group)
             }
         return self._candidates[group]
 
@@ -134,9 +135,15 @@ class Search:
             group = tester.changed(group, set(group.accounts) - set(weak[: 1 + len(weak) // 4]))
         if len(group.accounts) > 3 and tester.evidence(group) >= self.needed > self.margin(group):
             group = max([group, *tester.halves(group)], key=self.margin)
-        if group.pattern == OPPOSITE or tester.evidence(group) < self.needed:
+        if tester.evidence(group) < self.needed:
             return group
-        return tester.best_reading([group, *tester.readings(group.accounts)])
+        # The same episodes may fit another pattern better, which must then pass on its own.
+        others = [
+            other
+            for other in tester.readings(group.accounts)
+            if tester.test(group).repeats(tester.test(other))
+        ]
+        return tester.best_reading([group, *others])
 
     def _ties(self, group: Group) -> dict[int, float]:
         sole_leader = group.leaders == 1
@@ -144,24 +151,40 @@ class Search:
             account: self.tester.tie(group, account) for account in group.accounts[sole_leader:]
         }
 
-    def _leads_or_follows(self, account: int, group: Group) -> bool:
-        """One who is always first, or always last, is a finding of its own and no member."""
-        tester = self.tester
-        busiest = group.accounts[int(tester.test(group).present.sum(axis=0).argmax())]
-        return tester.best_reading(tester.readings([account, busiest])).pattern == AHEAD
+    def _leads(self, account: int, group: Group) -> bool:
+        """One who is nearly always first is no member of a group, but ahead of it."""
+        if group.pattern != TOGETHER:
+            return False
+        whole = self.tester.test(self.tester.changed(group, [*group.accounts, account]))
+        member, rows = whole.group.accounts.index(account), whole.attendance
+        moments = rows["bar"] * 2.0**33 + rows["offset"]
+        own = rows["member"] == member
+        earliest = np.minimum.reduceat(np.where(own, np.inf, moments), whole.starts)
+        first = moments[own] < earliest[whole.episode_of_row[own]]
+        # Its exit comes after the others have moved the price, so only its purchases need lead.
+        buys = rows["key"][own] & 1 == BUY
+        return any(len(lead) > 1 and lead.mean() > 0.75 for lead in (first, first[buys]))
 
     def _explained(self, group: Group, known: Sequence[Group], found: Sequence[Group]) -> bool:
-        accounts, test = set(group.accounts), self.tester.test(group)
+        tester, accounts = self.tester, set(group.accounts)
         for other in [*known, *found]:
-            inside = accounts.issubset(other.accounts)
-            if inside and group.pattern == other.pattern:
+            outsiders = accounts.difference(other.accounts)
+            if group.pattern == other.pattern and not outsiders:
                 return True
-            alike = group.pattern == other.pattern == TOGETHER
-            if not alike and accounts.isdisjoint(other.accounts):
+            if other.pattern != TOGETHER and outsiders == accounts:
                 continue
-            if test.repeats(self.tester.test(other)) and (
-                alike or inside or accounts <= {*other.accounts, *self.candidates(other)}
+            if not tester.test(group).repeats(tester.test(other)):
+                continue
+            if group.pattern == other.pattern == TOGETHER:
+                return True  # its outsiders will join when they have proved their ties
+            if group.pattern != other.pattern and (
+                tester.evidence(group) > tester.evidence(other) + BETTER_READING
             ):
+                continue
+            if all(
+                tester.tie(other, account) > LIKELY_TIE and not self._leads(account, other)
+                for account in outsiders
+            ) and (group.pattern != other.pattern or outsiders <= self.candidates(other).keys()):
                 return True
         return False
 

@@ -30,9 +30,10 @@ class Market(NamedTuple):
     times: NDArray[np.int64]  # by bar, in epoch milliseconds
     kinds_before: NDArray[np.int64]  # (bars + 1, KINDS): decisions in earlier bars
     class_shares: NDArray[np.float64]  # of decisions, by the class of their crowd
+    activity_shares: NDArray[np.float64]  # of decisions, by the activity class of their account
     equal_size_rates: NDArray[np.float64]  # (bars, 2)
     decisions: int
-    accounts: int  # those that have a decision
+    accounts: int  # those with two decisions or more, since one proves nothing
 
 
 class _Bar(NamedTuple):
@@ -98,6 +99,8 @@ class TradeWindow:
         kinds = np.cumsum([np.zeros(KINDS, np.int64), *(bar.kinds for bar in bars)], axis=0)
         decisions = int(kinds[-1].sum())
         classes = sum((bar.classes for bar in bars), np.zeros(CROWD_CLASSES))
+        counts = self._by_account.lists.lengths
+        by_activity = np.bincount(np.frexp(counts)[1], counts, minlength=64)
         return Market(
             self._by_account.lists,
             self._by_key.lists,
@@ -105,9 +108,10 @@ class TradeWindow:
             np.array(times, np.int64),
             kinds,
             classes / max(decisions, 1),
+            by_activity / max(decisions, 1),
             np.array([bar.equal_size_rates for bar in bars]).reshape(-1, 2),
             decisions,
-            int(np.count_nonzero(self._by_account.lists.lengths)),
+            max(int(np.count_nonzero(self._by_account.lists.lengths > 1)), 2),
         )
 
     def _positions(self) -> Positions:

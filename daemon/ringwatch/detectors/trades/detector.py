@@ -36,6 +36,7 @@ class TradesDetector:
             reported.bars if reported else {},
             inferred.bars if inferred else {},
             self._settings.history,
+            self._settings.max_trades,
         )
         if not bars:
             raise TooLittleData("No trades have been reported, and none inferred from holdings.")

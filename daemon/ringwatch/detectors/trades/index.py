@@ -22,13 +22,16 @@ class BarSources(NamedTuple):
             return False
         return self.counted is other.counted or np.array_equal(self.counted, other.counted)  # type: ignore[arg-type]
 
+    def size(self) -> int:
+        reported = len(self.reported.accounts) if self.reported else 0
+        return reported + (0 if self.counted is None else int(np.count_nonzero(self.counted)))
+
     def trades(self) -> Trades:
         parts = []
         if self.reported is not None:
             parts.append(Trades(*self.reported, np.zeros(len(self.reported.accounts), bool)))
         if self.inferred is not None:
-            columns: tuple[NDArray[Any], ...]
-            columns = *self.inferred, np.ones(len(self.inferred.accounts), bool)
+            columns: list[NDArray[Any]] = [*self.inferred, np.ones(len(self.inferred[0]), bool)]
             parts.append(Trades(*(column[self.counted] for column in columns)))
         return Trades(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -44,7 +47,11 @@ class TradeIndex:
         self._trade_counts = np.zeros(0, np.int64)  # by account, in `_reported`
 
     def combine(
-        self, reported: Mapping[int, BarTrades], inferred: Mapping[int, BarTrades], history: int
+        self,
+        reported: Mapping[int, BarTrades],
+        inferred: Mapping[int, BarTrades],
+        history: int,
+        max_trades: int,
     ) -> dict[int, BarSources]:
         """The newest bars that have trades. An account that reports trades has none inferred."""
         with self._lock:
@@ -57,7 +64,8 @@ class TradeIndex:
                     counted = self._trade_counts.take(inferred[time].accounts, mode="clip") == 0
                     if counted.any():
                         bars[time] = BarSources(reported.get(time), inferred[time], counted)
-                if len(bars) == history:
+                max_trades -= bars[time].size() if time in bars else 0
+                if len(bars) == history or max_trades <= 0:
                     break
             return dict(reversed(bars.items()))
 

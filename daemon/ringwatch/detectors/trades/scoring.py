@@ -109,5 +109,4 @@ class Scorer:
         return sorted(nearest, key=lambda neighbour: -neighbour.similarity)
 
     def _best_pattern(self, codes: list[int]) -> Group:
-        tester = self.tester
-        return tester.best_reading([*tester.readings(codes), tester.group(codes, OPPOSITE)])
+        return self.tester.best_reading(self.tester.readings(codes))

@@ -8,7 +8,7 @@ from scipy.special import betaln
 
 from ringwatch.detectors.analysis import AccountSet, Support
 from ringwatch.detectors.trades.scoring import Scorer, powers_of_ten
-from ringwatch_algorithms.cotrading import TOGETHER, Test
+from ringwatch_algorithms.cotrading import TOGETHER, Group, Test, Tester
 
 LEAVING_CHANCE = 1e-4  # a member leaves when it would so seldom miss that many episodes in a row
 DECISIONS_APART = 5  # fewer than these, with no episode in the window, are still a pause
@@ -29,7 +29,12 @@ def of(scorer: Scorer, accounts: AccountSet) -> Support:
     }
     staying = tester.changed(group, (a for a in group.accounts if members.get(names[a], 0) >= 0))
     candidates = scorer.search.candidates(staying) if len(staying.accounts) > 1 else {}
-    candidates = {code: tie for code, tie in candidates.items() if code not in group.accounts}
+    # A tie counts an account's best stretch, so one who has left still has it.
+    candidates = {
+        code: tie
+        for code, tie in candidates.items()
+        if code not in group.accounts and _is_current(tester, staying, code)
+    }
     whole = tester.changed(group, [*group.accounts, *candidates])
     return Support(
         dict(sorted(members.items())),
@@ -39,11 +44,16 @@ def of(scorer: Scorer, accounts: AccountSet) -> Support:
     )
 
 
+def _is_current(tester: Tester, group: Group, account: int) -> bool:
+    whole = tester.changed(group, [*group.accounts, account])
+    return _fits(tester.test(whole))[whole.accounts.index(account)] > -math.log(LEAVING_CHANCE) / 2
+
+
 def _fits(test: Test) -> list[float]:
     """By member, how likely its latest run of absences is, given its turnout before that."""
+    if not np.any(test.returns[:, test.way] > 0):
+        return [math.nan] * len(test.group.accounts)
     bars, present = _by_bar(test)
-    if not len(bars):
-        return [math.nan] * present.shape[1]
     if test.group.pattern == TOGETHER:
         # If the group has come apart, the part that counts is around its steadiest member.
         steadiest = (0.9 ** np.arange(len(bars))[::-1] @ present).round(9).argmax()
@@ -61,7 +71,8 @@ def _fits(test: Test) -> list[float]:
 
 def _by_bar(test: Test, member: int | None = None) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     """The bars with an episode that chance does not explain, and who was at one in each."""
-    telling = np.minimum.reduceat(test.attendance["chance"], test.starts) < 0.5
+    wins = test.returns[:, test.way]
+    telling = wins[test.anchors["bar"]] > np.mean(wins, where=wins > 0) / 3
     if member is not None:
         telling &= test.present[:, member]
     bars, places = np.unique(test.anchors["bar"][telling], return_inverse=True)
