@@ -47,6 +47,7 @@ FILTERS = [
     *({"severity": "critical"}, {"detector": "holdings"}, {"pattern": "ahead"}, {"type": "formed"}),
     *({"account": BUSY}, {"affiliation": "Company 7"}, {"instrument": "S7"}, {"news": "alerts"}),
     *({"owner": "analyst 1"}, {"date_from": TIMES[5][:10]}, {"date_to": TIMES[5][:10]}),
+    {"date_from": TIMES[2][:10], "date_to": TIMES[30][:10]},
 ]
 
 
@@ -77,6 +78,8 @@ def make_alert(number: int, skewed: bool, draw: random.Random) -> Alert:
 def fill(database: Database, count: int) -> None:
     draw, signature = random.Random(0), Signature(START, "benchmark", "looked at it")
     with database.write() as sql:
+        sql.execute("PRAGMA cache_size = -500000")  # all of this is one transaction
+        sql.execute("PRAGMA temp_store = MEMORY")
         sql.executemany(
             "INSERT INTO accounts VALUES (?1, 'Fund ' || ?1, 'Company ' || (?1 % 100), 0, '')",
             zip(ACCOUNTS),

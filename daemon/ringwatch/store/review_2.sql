@@ -27,7 +27,8 @@ CREATE TABLE cases (
     lead INTEGER REFERENCES alerts,  -- the alert that gives it its priority
     priority INTEGER,
     time INTEGER,  -- of its latest alert
-    size INTEGER  -- the members of its largest group
+    size INTEGER,  -- the members of its largest group
+    start INTEGER  -- the time of its earliest alert
 );
 ALTER TABLE queue ADD case_number INTEGER REFERENCES cases;
 CREATE INDEX queue_by_case ON queue (case_number, seq);
@@ -43,11 +44,12 @@ CREATE TABLE case_tags (
     priority INTEGER,
     time INTEGER,
     size INTEGER,
+    start INTEGER,
     PRIMARY KEY (number, tag)
 ) WITHOUT ROWID;
-CREATE INDEX case_tags_by_priority ON case_tags (tag, kind, priority, time);
-CREATE INDEX case_tags_by_time ON case_tags (tag, kind, time, priority);
-CREATE INDEX case_tags_by_size ON case_tags (tag, kind, size, priority);
+CREATE INDEX case_tags_by_priority ON case_tags (tag, kind, priority, time, number, start);
+CREATE INDEX case_tags_by_time ON case_tags (tag, kind, time, priority, number, start);
+CREATE INDEX case_tags_by_size ON case_tags (tag, kind, size, priority, number, time, start);
 CREATE TABLE case_counts (
     tag TEXT NOT NULL,
     kind INTEGER NOT NULL,
@@ -70,14 +72,14 @@ END;
 CREATE VIEW tag_case (number, tag) AS SELECT NULL, NULL WHERE 0;
 CREATE VIEW refresh_case (number) AS SELECT NULL WHERE 0;
 CREATE VIEW file_alert (seq) AS SELECT NULL WHERE 0;
-CREATE VIEW store_summary (number, held, state, severity, detectors, patterns, time, size)
-AS SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL WHERE 0;
+CREATE VIEW store_summary (number, held, state, severity, detectors, patterns, time, size, start)
+AS SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL WHERE 0;
 
 CREATE TRIGGER tag_case INSTEAD OF INSERT ON tag_case
 WHEN NEW.tag IS NOT NULL
 AND NOT EXISTS (SELECT 1 FROM case_tags WHERE number = NEW.number AND tag = NEW.tag) BEGIN
     INSERT INTO case_tags
-    SELECT number, NEW.tag, kind, priority, time, size FROM cases WHERE number = NEW.number;
+    SELECT number, NEW.tag, kind, priority, time, size, start FROM cases WHERE number = NEW.number;
 END;
 
 -- Sent alerts speak for a case before held ones do, and open ones before closed ones.
@@ -97,7 +99,7 @@ CREATE TRIGGER refresh_case INSTEAD OF INSERT ON refresh_case BEGIN
             'info'),
         json_group_array(DISTINCT queue.detector),
         json_group_array(DISTINCT pattern) FILTER (WHERE pattern IS NOT NULL),
-        max(alerts.time), max(member_count)
+        max(alerts.time), max(member_count), min(alerts.time)
     FROM cases CROSS JOIN queue AS lead ON lead.seq = cases.lead
     CROSS JOIN queue ON queue.case_number = cases.number CROSS JOIN alerts ON alerts.seq = queue.seq
     WHERE cases.number = NEW.number;
@@ -105,12 +107,12 @@ END;
 CREATE TRIGGER store_summary INSTEAD OF INSERT ON store_summary BEGIN
     INSERT INTO case_kinds (held, state, severity, detectors, patterns)
     VALUES (NEW.held, NEW.state, NEW.severity, NEW.detectors, NEW.patterns) ON CONFLICT DO NOTHING;
-    UPDATE cases SET time = NEW.time, size = NEW.size, kind = (
+    UPDATE cases SET time = NEW.time, size = NEW.size, start = NEW.start, kind = (
         SELECT kind FROM case_kinds WHERE (held, state, severity, detectors, patterns)
         = (NEW.held, NEW.state, NEW.severity, NEW.detectors, NEW.patterns)
     ) WHERE number = NEW.number;
-    UPDATE case_tags SET (kind, priority, time, size)
-    = (SELECT kind, priority, time, size FROM cases WHERE number = NEW.number)
+    UPDATE case_tags SET (kind, priority, time, size, start)
+    = (SELECT kind, priority, time, size, start FROM cases WHERE number = NEW.number)
     WHERE number = NEW.number;
 END;
 
@@ -172,7 +174,7 @@ CREATE TRIGGER tag_leaver AFTER INSERT ON alert_leavers BEGIN
 END;
 CREATE TRIGGER tag_affiliation AFTER INSERT ON case_tags WHEN NEW.tag GLOB 'account *' BEGIN
     INSERT INTO case_tags
-    SELECT NEW.number, 'affiliation ' || affiliation, NEW.kind, NEW.priority, NEW.time, NEW.size
+    SELECT NEW.number, 'affiliation ' || affiliation, NEW.kind, NEW.priority, NEW.time, NEW.size, NEW.start
     FROM accounts WHERE account = substr(NEW.tag, 9) AND affiliation != '' ON CONFLICT DO NOTHING;
 END;
 -- An affiliation may be named only after the alert. A case keeps those that it once had.

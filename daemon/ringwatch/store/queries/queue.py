@@ -18,7 +18,14 @@ ORDERS = {
     "largest": "size DESC, priority DESC, number DESC",
 }
 _MOST_COUNTED = 1000
-_IN_PERIOD = "FROM queue JOIN alerts USING (seq) WHERE alerts.time >= ? AND alerts.time < ?"
+_TAGGED = " AND EXISTS (SELECT 1 FROM case_tags WHERE number = found.number AND tag = ?)"
+_IN_PERIOD = "USING (seq) WHERE alerts.time >= ? AND alerts.time < ?"
+# The times of a case's first and last alerts are at hand, and mostly settle it. The plus sign
+# keeps SQLite to the index that has the order.
+_DATED = (
+    " AND +found.time >= ? AND start < ? AND (start >= ? OR found.time < ? OR EXISTS"
+    f" (SELECT 1 FROM queue CROSS JOIN alerts {_IN_PERIOD} AND case_number = found.number))"
+)
 
 
 class Kind(NamedTuple):
@@ -56,21 +63,23 @@ class Queue:
         self._kinds = load_kinds(sql)
         # Start from the rarest tag, or from the period if it has few alerts, and check the rest.
         rarest, *others = sorted(counts, key=lambda tag: counts[tag].total())
-        self._where = "tag = ?"
+        self._where = "tag = ?" + _TAGGED * len(others)
         self._values: list[object] = [rarest, *others]
-        tagged = " AND EXISTS (SELECT 1 FROM case_tags WHERE number = found.number AND tag = ?)"
-        self._where += tagged * len(others)
         self._source, few = "case_tags AS found", counts[rarest].total() <= _MOST_COUNTED
         if filters.period and not few and self._has_few_alerts(filters.period):
-            dated = f"SELECT DISTINCT case_number AS number {_IN_PERIOD}"
+            dated = f"SELECT DISTINCT case_number AS number FROM alerts CROSS JOIN queue {_IN_PERIOD}"
             self._source, few = f"({dated}) CROSS JOIN case_tags AS found USING (number)", True
             self._values[:0] = filters.period
         elif filters.period:
-            self._where += f" AND EXISTS (SELECT 1 {_IN_PERIOD} AND case_number = found.number)"
-            self._values += filters.period
+            self._where += _DATED
+            self._values += 3 * filters.period
 
         self._counts: Counter[int] | None = counts[rarest]
-        self._possible = [kind for kind in counts[rarest] if filters.admit(self._kinds[kind])]
+        self._possible = [
+            kind
+            for kind in counts[rarest]
+            if filters.admit(self._kinds[kind]) and all(kind in counts[tag] for tag in others)
+        ]
         if others or filters.period:
             query = f"SELECT kind FROM {self._source} WHERE {self._where}"
             found = sql.execute(query, self._values) if few else None
