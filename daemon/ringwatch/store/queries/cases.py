@@ -32,7 +32,7 @@ class Case:
     patterns: list[str]
     time: datetime  # of its latest alert
     lead: AlertItem  # the alert that gives it its priority, with all of its members
-    affiliations: list[str]  # of the lead's members, the commonest first
+    affiliations: list[str]  # of the lead's members, by how many are not trackers
     instruments: list[NamedInstrument]  # of the lead, the most telling first
     newcomers: list[NamedAccount]  # of the last growth that is not yet closed
     alert_count: int
@@ -66,7 +66,9 @@ def load_cases(sql: Connection, numbers: Sequence[int]) -> list[Case]:
             " WHERE case_number = ?",
             (number,),
         ).fetchone()
-        affiliations = Counter(who.affiliation for who in lead.members if who.affiliation)
+        affiliations: Counter[str] = Counter()
+        for who in lead.members:
+            affiliations[who.affiliation] += not who.passive
         cases[number] = Case(
             id=key,
             priority=priority,
@@ -79,7 +81,7 @@ def load_cases(sql: Connection, numbers: Sequence[int]) -> list[Case]:
             patterns=patterns,
             time=to_datetime(time),
             lead=lead,
-            affiliations=[name for name, _ in affiliations.most_common()],
+            affiliations=[name for name, _ in affiliations.most_common() if name],
             instruments=_instruments(sql, seq),
             newcomers=_newcomers(sql, number),
             alert_count=alerts,

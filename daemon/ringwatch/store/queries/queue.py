@@ -67,7 +67,9 @@ class Queue:
         self._values: list[object] = [rarest, *others]
         self._source, few = "case_tags AS found", counts[rarest].total() <= _MOST_COUNTED
         if filters.period and not few and self._has_few_alerts(filters.period):
-            dated = f"SELECT DISTINCT case_number AS number FROM alerts CROSS JOIN queue {_IN_PERIOD}"
+            dated = (
+                f"SELECT DISTINCT case_number AS number FROM alerts CROSS JOIN queue {_IN_PERIOD}"
+            )
             self._source, few = f"({dated}) CROSS JOIN case_tags AS found USING (number)", True
             self._values[:0] = filters.period
         elif filters.period:
