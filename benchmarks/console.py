@@ -9,6 +9,7 @@ import argparse
 import itertools
 import json
 import random
+import sqlite3
 import sys
 import tempfile
 import time
@@ -77,8 +78,9 @@ def make_alert(number: int, skewed: bool, draw: random.Random) -> Alert:
 
 def fill(database: Database, count: int) -> None:
     draw, signature = random.Random(0), Signature(START, "benchmark", "looked at it")
-    with database.write() as sql:
-        sql.execute("PRAGMA cache_size = -500000")  # all of this is one transaction
+    with closing(sqlite3.connect(database.path)) as sql, sql:
+        # All of this is one transaction, which would otherwise spend its time spilling to disk.
+        sql.execute("PRAGMA cache_size = -500000")
         sql.execute("PRAGMA temp_store = MEMORY")
         sql.executemany(
             "INSERT INTO accounts VALUES (?1, 'Fund ' || ?1, 'Company ' || (?1 % 100), 0, '')",
