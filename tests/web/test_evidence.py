@@ -43,7 +43,11 @@ def test_trades_are_drawn_for_each_member_with_links_and_episodes(database, clie
     assert section(page, "links").count('class="arrow"') == 2
     for fact in (
         *("Matches 6 chance would give 0.04", "186,300 lost 410.5", "c Leader Core 3"),
-        *("c ahead of a: 3", f"1 {TIMES[3][:10]} Rare stock Rare stock 1 bought 1,200 at 17.25"),
+        *(
+            "c ahead of a: 3",
+            "Episodes 3 of the 6",
+            f"1 {TIMES[3][:10]} Rare stock Rare stock 1 bought 1,200 at 17.25",
+        ),
         "3 sold 1,200 at 17.25 (inferred) 09:31:30 1.5 minutes 7 0.0021",
     ):
         assert fact in shown

@@ -11,6 +11,8 @@ def test_search_finds_ids_as_people_type_them(database, client):
     ]:
         assert client.get("/search", params={"q": text}).headers["location"] == found
     assert client.get("/account?id=000312%20").headers["location"] == "/account?id=000312"
+    for other in ("600.SZ", "A181"):
+        assert "No account" in text_of(client.get("/search", params={"q": other}))
     assert "01 华夏成长" in text_of(client.get("/search?q=华夏"))
     assert "Affiliation 000312" in text_of(client.get("/search?q=312"))
     assert [who["account"] for who in client.get("/api/v1/accounts?q=%25").json()] == ["011"]

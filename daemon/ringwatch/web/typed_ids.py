@@ -8,16 +8,15 @@ from fastapi import HTTPException
 
 from ringwatch.store.queries.reference import accounts_like, is_account
 
-_SEPARATORS = re.compile(r"[\s,;|\uff0c\uff1b\u3001]+")
+_PART = re.compile(r"[^\s,;|\uff0c\uff1b\u3001]+")
 _MOST_NAMED = 5
 
 
 def split_ids(sql: Connection, text: str) -> list[str]:
     """One a line. A line that is not an id, but holds one, is a list."""
-    ids = []
-    for line in text.splitlines():
-        ids += [line] if is_account(sql, line) else _parts(sql, line.strip()) or [line.strip()]
-    return [account for account in dict.fromkeys(ids) if account]
+    lines = [line if is_account(sql, line) else line.strip() for line in text.splitlines()]
+    lists = _lists_among(sql, lines)
+    return list(dict.fromkeys(part for line in lines if line for part in lists.get(line, [line])))
 
 
 def match_ids(sql: Connection, typed: Iterable[str]) -> list[str]:
@@ -28,11 +27,12 @@ def match_ids(sql: Connection, typed: Iterable[str]) -> list[str]:
 
 def check_ids(sql: Connection, typed: Iterable[str], *, allow_unknown: bool) -> None:
     """Guess nothing: a wrong guess here would hold back alerts about someone else."""
-    problems = []
-    for text, like in accounts_like(sql, _unknown(sql, typed)).items():
+    problems, unknown = [], _unknown(sql, typed)
+    lists = _lists_among(sql, unknown)
+    for text, like in accounts_like(sql, unknown).items():
         if like:
             problems.append(f"there is no account “{text}”: did you mean {' or '.join(like)}?")
-        elif _parts(sql, text):
+        elif text in lists:
             problems.append(f"“{text}” is several ids: list them one by one.")
         elif not allow_unknown:
             problems.append(f"there is no account “{text}”.")
@@ -44,10 +44,9 @@ def _unknown(sql: Connection, typed: Iterable[str]) -> list[str]:
     return [text for text in typed if not is_account(sql, text)]
 
 
-def _parts(sql: Connection, line: str) -> list[str]:
-    """The ids in a list, or nothing if the line is not one."""
-    parts = [part for part in _SEPARATORS.split(line) if part]
-    if parts == [line] or is_account(sql, line):
-        return []
-    listed = any(is_account(sql, part) for part in parts) or any(accounts_like(sql, parts).values())
-    return parts if listed else []
+def _lists_among(sql: Connection, texts: Iterable[str]) -> dict[str, list[str]]:
+    """The texts that are not an id but hold one, each with its parts."""
+    split = {text: _PART.findall(text) for text in _unknown(sql, texts)}
+    split = {text: parts for text, parts in split.items() if parts != [text]}
+    like = accounts_like(sql, [part for parts in split.values() for part in parts])
+    return {text: parts for text, parts in split.items() if any(like[part] for part in parts)}

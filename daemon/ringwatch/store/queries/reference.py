@@ -17,7 +17,7 @@ _ALL_INSTRUMENTS = (
     " UNION ALL SELECT name, '' FROM ids WHERE kind = 'instruments'"
     " UNION ALL SELECT substr(tag, 12), '' FROM case_counts WHERE tag GLOB 'instrument *'"
 )
-_VENUE = re.compile(r"(?<=.)\.[a-z]{2,4}$")  # as in 000312.OF
+_VENUE = re.compile(r"(?<=\d)\.[a-z]{2,4}$")  # as in 000312.OF
 
 
 @dataclass(frozen=True)
@@ -74,11 +74,19 @@ def is_affiliation(sql: Connection, name: str) -> bool:
 
 def accounts_like(sql: Connection, typed: Sequence[str]) -> dict[str, list[str]]:
     """For each text, the ids that differ from it only in case, width, spaces or a venue."""
-    found: dict[str, set[str]] = {_bare(text): set() for text in typed}
-    for (account,) in sql.execute(_ALL_IDS) if typed else ():
-        if (same := found.get(_bare(account))) is not None:
-            same.add(account)
-    return {text: sorted(found[_bare(text)]) for text in typed}
+    alike: dict[str, list[str]] = {_bare(text): [] for text in typed}
+    for (account,) in sql.execute(f"SELECT DISTINCT account FROM ({_ALL_IDS})") if typed else ():
+        if (same := alike.get(_bare(account))) is not None:
+            same.append(account)
+    # One code at two venues is two things.
+    return {
+        text: sorted(
+            account
+            for account in alike[_bare(text)]
+            if len({_plain(text), _plain(account), _bare(text)}) < 3
+        )
+        for text in typed
+    }
 
 
 def accounts_of(
