@@ -271,6 +271,15 @@ def test_a_close_pair_outlasts_many_former_members_who_hold_popular_stocks(rando
     assert staying(*support(market, names, reference=Reference())) == names[-2:]
 
 
+def test_a_member_that_moves_to_a_new_ring_does_not_bring_it_into_its_old_group(random):
+    old = even(range(3000, 3004), range(3100, 3106))
+    moved, *others = (even(range(3000, 3000 + kept), range(3200, 3208)) for kept in (4, 3, 3))
+    market, names = with_rows(unrelated(random, [10] * 1000), old, moved, *others)
+    assert groups(market) == {names[1:]}
+    (standing,) = support(market, names[:2], stay_within=0.4)
+    assert (staying(standing), standing.candidates) == (names[:2], {})
+
+
 def test_a_group_that_splits_keeps_one_part_and_the_other_scores_alone(random):
     market = unrelated(random, [10] * 1000)
     large, small = (plant_ring(random, market, rows, 8) for rows in (range(4), range(4, 7)))

@@ -32,12 +32,17 @@ def paper_cores(known: RowGroups, clusters: NDArray[np.integer]) -> RowGroups:
 
 
 def cluster_mates(cores: RowGroups, clusters: NDArray[np.integer]) -> RowGroups:
-    """For each core, the other rows of the clusters in which its members lie."""
+    """For each core, the other rows of each cluster that shares most of the smaller of the two.
+
+    One member in common is not enough: it may have moved on to a ring that the rest are not in.
+    """
     found, size = RowGroups.of_clusters(clusters), len(clusters)
     ours, theirs = (
         csr_array((np.ones(len(g.rows)), g.rows, g.indptr), (g.total, size)) for g in (cores, found)
     )
-    mates = ((ours @ theirs.T @ theirs).astype(bool) > ours.astype(bool)).tocoo()
+    shared = (ours @ theirs.T).tocoo()
+    shared.data *= 2 * shared.data > np.minimum(cores.sizes[shared.row], found.sizes[shared.col])
+    mates = ((shared @ theirs).astype(bool) > ours.astype(bool)).tocoo()
     mates.sum_duplicates()  # sorts them
     return RowGroups(mates.col.astype(np.int64), mates.row.astype(np.int64), cores.total)
 
