@@ -1,6 +1,7 @@
 """A pool whose work runs on a Dask cluster."""
 
 import asyncio
+import hashlib
 import operator
 import pickle
 import threading
@@ -28,20 +29,19 @@ _CHECK_EVERY = 1.0  # seconds between looks at a cluster that has not finished
 
 @dataclass(frozen=True)
 class _Job:
-    """One map's work and shared arguments. Tasks and results travel as bytes.
+    """One map's work. It, and the tasks, shared arguments and results, travel as bytes.
 
     Dask would otherwise look inside them for its own keys, and its scheduler would need Ringwatch.
     """
 
     work: Callable[..., Any]
-    shared: tuple[Any, ...]
     version: str
 
-    def __call__(self, task: bytes) -> bytes:
+    def __call__(self, task: bytes, *shared: Any) -> bytes:
         if self.version != __version__:
             raise UserError(f"a Dask worker has Ringwatch {__version__}, not {self.version}")
         with serial_blas:
-            return pickle.dumps(self.work(pickle.loads(task), *self.shared))
+            return pickle.dumps(self.work(pickle.loads(task), *shared))
 
 
 class DaskPool:
@@ -54,6 +54,8 @@ class DaskPool:
     def __init__(self, address: str, patience: float = 20) -> None:
         self._address, self._patience = address, patience
         self._client: distributed.Client | None = None
+        # The last map's job and shared arguments by digest, which the next often needs again.
+        self._sent: dict[bytes, distributed.Future[Any]] = {}
         self._one_map = threading.Lock()
         # Dask's blocking client waits for ever on a frozen scheduler; a coroutine can be timed out.
         self._loop = asyncio.new_event_loop()
@@ -69,7 +71,8 @@ class DaskPool:
         if len(tasks) < 2:  # nothing to share out, so spare the round trip
             with serial_blas:
                 return [work(task, *shared) for task in tasks]
-        job = pickle.dumps(_Job(work, shared, __version__), pickle.HIGHEST_PROTOCOL)
+        items = _Job(work, __version__), *shared
+        job = [pickle.dumps(item, pickle.HIGHEST_PROTOCOL) for item in items]
         with self._one_map:
             results = self._wait_for(self._map(job, [pickle.dumps(task) for task in tasks]))
         return [pickle.loads(result) for result in results]
@@ -106,19 +109,19 @@ class DaskPool:
 
     async def _disconnect(self) -> None:
         if client := self._client:
-            self._client = None
+            self._client, self._sent = None, {}
             with suppress(OSError):  # a scheduler that does not answer has nothing of ours to keep
                 await client.close(timeout=_CHECK_EVERY)
 
-    async def _map(self, job: bytes, tasks: list[bytes]) -> list[bytes]:
+    async def _map(self, job: list[bytes], tasks: list[bytes]) -> list[bytes]:
         client = await self._connect()
         try:
-            # Scattered data dies with its worker. As a task, the job stays with the scheduler,
+            # Scattered data dies with its worker. As a task, an item stays with the scheduler,
             # which hands it out again. It leaves here once; workers copy it from each other.
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
-                sent = client.submit(pickle.loads, job, pure=False)
-                futures = client.map(operator.call, [sent] * len(tasks), tasks, pure=False)
+                work, *shared = ([sent] * len(tasks) for sent in self._send(client, job))
+                futures = client.map(operator.call, work, tasks, *shared, pure=False)
             return await self._gather(client, futures)
         except distributed.KilledWorker as error:
             raise UserError(
@@ -129,6 +132,16 @@ class DaskPool:
         except (OSError, CancelledError, distributed.client.ClosedClientError) as error:
             await self._disconnect()
             raise UserError(f"lost the Dask scheduler at {self._address}: {error!r}") from error
+
+    def _send(self, client: distributed.Client, items: list[bytes]) -> list[Any]:
+        """A future for each pickled item. One that the cluster already holds is not sent again."""
+        digests = [hashlib.sha256(item).digest() for item in items]
+        held = {d: f for d, f in self._sent.items() if d in digests and f.status == "finished"}
+        for digest, item in zip(digests, items, strict=True):
+            if digest not in held:
+                held[digest] = client.submit(pickle.loads, item, pure=False)
+        self._sent = held
+        return [held[digest] for digest in digests]
 
     async def _gather(self, client: distributed.Client, futures: list[Any]) -> list[bytes]:
         gathering: asyncio.Future[list[bytes]] = asyncio.ensure_future(client.gather(futures))

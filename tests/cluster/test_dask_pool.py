@@ -5,6 +5,7 @@ import subprocess
 import sys
 from contextlib import closing
 
+import distributed
 import numpy as np
 import pytest
 
@@ -56,6 +57,22 @@ def test_shared_arguments_are_sent_once(pool, recwarn):
     assert [result[-1] for result in results] == [1, 2, 3, 4]
     assert CountedArray.pickled == 1
     assert not [warning for warning in recwarn if "large graph" in str(warning.message)]
+
+
+def test_rows_that_the_next_map_shares_are_not_sent_again(pool, monkeypatch):
+    sizes, submit = [], distributed.Client.submit
+
+    def counting(client, function, item, **options):
+        sizes.append(len(item))
+        return submit(client, function, item, **options)
+
+    monkeypatch.setattr(distributed.Client, "submit", counting)
+    numbers = np.ones(100_000)
+    for _ in range(3):
+        assert pool.map(dask_cluster.add, [1, 2], numbers)[1][0] == 3
+    assert sum(sizes) < 1.1 * numbers.nbytes
+    numbers[0] = 5
+    assert pool.map(dask_cluster.add, [1, 2], numbers)[1][0] == 7
 
 
 def test_a_tasks_error_reaches_the_caller(pool):
