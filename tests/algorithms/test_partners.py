@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ringwatch_algorithms.alc import partners
+from ringwatch_algorithms import products
 from ringwatch_algorithms.alc.partners import strongest_partners
 from ringwatch_algorithms.alc.scores import unit_rows
 from ringwatch_algorithms.pool import ThreadPool
@@ -23,7 +23,7 @@ def brute_force(rows, count, floor):
     [(0, 3, 0), (1, 3, 0), (2, 3, -1), (9, 20, -1), (513, 1, 0), (1300, 5, 0), (1300, 4, 0.7)],
 )
 def test_the_pairs_equal_brute_force(series, count, floor, monkeypatch):
-    monkeypatch.setattr(partners, "_KEPT_AT_ONCE", 1)  # several waves
+    monkeypatch.setattr(products, "_KEPT_AT_ONCE", 1)  # several waves
     rows = unit_rows(np.random.default_rng(series).standard_normal((series, 16)))
     pairs = strongest_partners(rows, ThreadPool(2), count=count, floor=floor)
     expected = dict(sorted(brute_force(rows, count, floor).items()))

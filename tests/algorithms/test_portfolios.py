@@ -9,10 +9,10 @@ import pytest
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
+from ringwatch_algorithms.duplicates import distinct_rows
 from ringwatch_algorithms.pool import ThreadPool
 from ringwatch_algorithms.portfolios import index, search
 from ringwatch_algorithms.portfolios.distance import distance_matrix, pair_distances, prepare
-from ringwatch_algorithms.portfolios.duplicates import distinct_rows
 from ringwatch_algorithms.portfolios.search import Overlap, neighbour_pairs
 
 

@@ -138,7 +138,7 @@ def _cluster_samples(samples: Labels, rows: Rows) -> tuple[Labels, Labels]:
 
 def _link(rows: Rows, drawn: consensus.Counts, joined: consensus.Counts, plan: _Plan) -> Labels:
     if plan.paper:
-        labels = consensus.connected_components(drawn, joined, float(plan.threshold))
+        labels = consensus.linked_components(drawn, joined, float(plan.threshold))
     else:
         labels = consensus.average_linkage(
             drawn + drawn.T, joined + joined.T, float(plan.threshold)

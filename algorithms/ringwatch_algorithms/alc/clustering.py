@@ -59,7 +59,7 @@ def nested_labels(labels: Labels, split: Callable[[Labels], Labels], depth: int 
     `split` takes a cluster's row numbers and labels them. The last level is the one at `depth`, or
     the first in which nothing splits any further.
     """
-    levels, unsplit = [labels], _members(labels)
+    levels, unsplit = [labels], [] if depth == 1 else _members(labels)
     while depth is None or len(levels) < depth:
         finer, parts = np.unique(levels[-1], return_index=True)[1][levels[-1]], []
         for members in unsplit:

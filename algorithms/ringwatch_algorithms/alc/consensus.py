@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
 from ringwatch_algorithms.alc.scores import Rows
 from ringwatch_algorithms.alc.search import (
@@ -52,17 +54,11 @@ def tally(samples: Labels, labels: Labels, drawn: Counts, joined: Counts) -> Non
                     joined_with[other] += np.float32(1)
 
 
-@kernel()
-def connected_components(drawn: Counts, joined: Counts, threshold: float) -> Labels:
+def linked_components(drawn: Counts, joined: Counts, threshold: float) -> Labels:
     """The paper's rule: link each pair with d / f above the threshold, and follow the links."""
-    parents = np.arange(len(drawn))
-    for first in range(len(drawn)):
-        for second in range(first + 1, len(drawn)):
-            if np.float64(joined[first, second]) / max(drawn[first, second], 1) > threshold:
-                parents[find_root(parents, second)] = find_root(parents, first)
-    for series in range(len(drawn)):
-        parents[series] = find_root(parents, series)
-    return renumber(parents)
+    rows = zip(joined, drawn, strict=True)  # one at a time, to spare a third matrix
+    links = np.array([d / np.maximum(f, 1, dtype=np.float64) > threshold for d, f in rows])
+    return renumber(connected_components(csr_array(links), directed=False)[1].astype(np.int64))
 
 
 @kernel()

@@ -1,20 +1,20 @@
 """ALC and its bootstrap filter as scikit-learn estimators."""
 
 import math
-from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from numbers import Integral
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import validate_data
 
 from ringwatch_algorithms.alc import clustering
 from ringwatch_algorithms.alc.bootstrap import bootstrap
 from ringwatch_algorithms.alc.scores import Rows, Series, correlation_rows, unit_rows
 from ringwatch_algorithms.alc.search import Labels
+from ringwatch_algorithms.parameters import check_choice, check_count, check_number
 from ringwatch_algorithms.pool import pool_for, serial_blas
 
 Seed = int | np.random.RandomState | None
@@ -57,16 +57,6 @@ class ALC(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         The paper's ΣL for `labels_`, per bar.
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "rank": ["boolean"],
-        "refine": ["boolean"],
-        "metric": [StrOptions({"correlation", "precomputed"})],
-        "n_bars": [Interval(Integral, 2, None, closed="left"), None],
-        "max_depth": [Interval(Integral, 1, None, closed="left"), None],
-        "random_state": ["random_state"],
-        "n_jobs": [Integral, None],
-    }
-
     def __init__(
         self,
         *,
@@ -88,7 +78,8 @@ class ALC(ClusterMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Cluster X, of shape (n_series, n_bars), or (n_series, n_series) if precomputed."""
-        self._validate_params()
+        _check_shared(self, n_bars=2, max_depth=1)
+        check_choice("metric", self.metric, ("correlation", "precomputed"))
         precomputed, pool = self.metric == "precomputed", pool_for(self.n_jobs)
         if precomputed:
             rows = correlation_rows(
@@ -165,17 +156,6 @@ class BootstrapALC(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         How many samples were clustered, in the neighbourhood that took most.
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "n_resamples": [Interval(Integral, 1, 2**24, closed="both")],
-        "sample_size": [Interval(Integral, 2, None, closed="left"), None],
-        "threshold": [Interval(Real, 0, 1, closed="left"), None],
-        "method": [StrOptions({"average", "paper"})],
-        "tol": [Interval(Real, 0, 1, closed="both"), None],
-    } | {
-        name: ALC._parameter_constraints[name]
-        for name in ("rank", "refine", "random_state", "n_jobs")
-    }
-
     def __init__(
         self,
         *,
@@ -201,7 +181,11 @@ class BootstrapALC(ClusterMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Cluster X, of shape (n_series, n_bars)."""
-        self._validate_params()
+        _check_shared(self, sample_size=2)
+        check_choice("method", self.method, ("average", "paper"))
+        check_count("n_resamples", self.n_resamples, 1, 2**24)  # as far as float32 counts
+        check_number("threshold", self.threshold or 0, 0, 1 - 1e-8)
+        check_number("tol", self.tol or 0, 0, 1)
         paper, pool = self.method == "paper", pool_for(self.n_jobs)
         self.labels_, self.stability_, self.n_resamples_ = bootstrap(
             unit_rows(_series(self, X), rank=self.rank and not paper, pool=pool),
@@ -217,6 +201,15 @@ class BootstrapALC(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
 
+def _check_shared(estimator: ALC | BootstrapALC, **least: int) -> None:
+    """Check the switches, and the named counts, each of which may be None."""
+    for name in "rank", "refine":
+        check_choice(name, getattr(estimator, name), (True, False))
+    for name, value in least.items():
+        if getattr(estimator, name) is not None:
+            check_count(name, getattr(estimator, name), value)
+
+
 def _series(estimator: BaseEstimator, X: ArrayLike) -> Series:
     series: Series = validate_data(
         estimator, X, dtype=[np.float64, np.float32], ensure_min_features=2
@@ -226,5 +219,6 @@ def _series(estimator: BaseEstimator, X: ArrayLike) -> Series:
 
 def _seed(random_state: Seed) -> int:
     if isinstance(random_state, Integral):
+        check_count("random_state", random_state, 0)
         return int(random_state)
     return int(check_random_state(random_state).randint(2**31))

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from ringwatch_algorithms.alc.partners import Indices, strongest_partners
+from ringwatch_algorithms.alc.partners import strongest_partners
 from ringwatch_algorithms.alc.scores import Rows
 from ringwatch_algorithms.alc.search import Labels, find_root, renumber
 from ringwatch_algorithms.compiled import kernel
 from ringwatch_algorithms.pool import Pool
+from ringwatch_algorithms.products import Indices
 
 _PARTNERS = 3
 _PIECES_IN_A_PART = 32  # at least: a part that held one cluster alone would split it by noise

@@ -36,7 +36,7 @@ _NEARLY_SETTLED = 0.03  # the share of series still moving
 _DISSOLVED_SHARES = (0.4, 0.1, 1.0)  # of the doubtful clusters; each is tried until it fails
 
 
-class _Standing(NamedTuple):
+class _Assessment(NamedTuple):
     sizes: Floats
     evidence: Floats  # each cluster's log-likelihood ratio, (D - 1)·L
     charge: Floats  # what the best of all sets of that size could reach by chance
@@ -72,36 +72,36 @@ def refine(rows: Rows, labels: Labels, bars: float, *, precomputed: bool = False
     labels = renumber(np.where(labels < 0, -1, np.unique(labels, return_inverse=True)[1]))
     if len(rows) < 2 or math.isinf(bars):
         return settle(rows, precomputed, labels, 0.0)
-    prior, restless = 1 / max(bars - 1, 1), int(_NEARLY_SETTLED * len(rows))
-    labels = settle(rows, precomputed, labels, prior, restless)
-    standing, shares = _standing(rows, precomputed, labels, prior), list(_DISSOLVED_SHARES)
+    prior, still_moving = 1 / max(bars - 1, 1), int(_NEARLY_SETTLED * len(rows))
+    labels = settle(rows, precomputed, labels, prior, still_moving)
+    current, shares = _assess(rows, precomputed, labels, prior), list(_DISSOLVED_SHARES)
     # Single moves cannot empty a chance cluster: each member was picked because it fits there.
-    while shares and len(doubtful := standing.doubtful):
-        doomed = doubtful[: math.ceil(shares[0] * len(doubtful))]
-        trial = np.where(np.isin(labels, doomed), -1, labels)
+    while shares and len(doubtful := current.doubtful):
+        dissolved = doubtful[: math.ceil(shares[0] * len(doubtful))]
+        trial = np.where(np.isin(labels, dissolved), -1, labels)
         move_series(rows, precomputed, trial, prior)
-        trial = settle(rows, precomputed, renumber(trial), prior, restless)
-        outcome = _standing(rows, precomputed, trial, prior)
-        if outcome.objective > standing.objective and len(outcome.sizes) < len(standing.sizes):
-            labels, standing = trial, outcome
+        trial = settle(rows, precomputed, renumber(trial), prior, still_moving)
+        outcome = _assess(rows, precomputed, trial, prior)
+        if outcome.objective > current.objective and len(outcome.sizes) < len(current.sizes):
+            labels, current = trial, outcome
         else:
             shares = [
-                share for share in shares[1:] if math.ceil(share * len(doubtful)) != len(doomed)
+                share for share in shares[1:] if math.ceil(share * len(doubtful)) != len(dissolved)
             ]
     labels = settle(rows, precomputed, labels, prior)
-    background = _standing(rows, precomputed, labels, prior).background
+    background = _assess(rows, precomputed, labels, prior).background
     return renumber(np.where(np.isin(labels, background), -1, labels))
 
 
 def settle(
-    rows: Rows, precomputed: bool, labels: Labels, prior: float, restless: int = 0
+    rows: Rows, precomputed: bool, labels: Labels, prior: float, still_moving: int = 0
 ) -> Labels:
-    """Alternate merges and moves, until at most `restless` series move in a round."""
+    """Alternate merges and moves, until at most `still_moving` series move in a round."""
     for _ in range(_MOST_ROUNDS):
         labels = merge_clusters(rows, precomputed, labels, prior, SAME_FACTOR)
         moved = move_series(rows, precomputed, labels, prior)
         labels = renumber(labels)
-        if moved <= restless:
+        if moved <= still_moving:
             break
     return labels
 
@@ -109,21 +109,21 @@ def settle(
 def join_fragments(rows: Rows, labels: Labels, bars: float) -> Labels:
     """Merge the clusters that share a factor, among those too strong to be chance."""
     prior = 1 / max(bars - 1, 1)
-    standing = _standing(rows, False, labels, prior)
-    members = np.flatnonzero((standing.evidence >= standing.charge)[labels])
+    current = _assess(rows, False, labels, prior)
+    members = np.flatnonzero((current.evidence >= current.charge)[labels])
     fragments = np.unique(labels[members], return_inverse=True)[1]
     labels = labels.copy()
-    labels[members] = len(standing.sizes) + merge_clusters(
+    labels[members] = len(current.sizes) + merge_clusters(
         rows[members], False, fragments, prior, SAME_FACTOR
     )
     return renumber(np.unique(labels, return_inverse=True)[1])
 
 
-def _standing(rows: Rows, precomputed: bool, labels: Labels, prior: float) -> _Standing:
+def _assess(rows: Rows, precomputed: bool, labels: Labels, prior: float) -> _Assessment:
     _, sizes, totals = summarise(rows, precomputed, labels)
     series = len(labels)
     sets = gammaln(series + 1) - gammaln(sizes + 1) - gammaln(series - sizes + 1)
-    return _Standing(sizes, likelihoods(sizes, totals) / prior, sets + math.log(series))
+    return _Assessment(sizes, likelihoods(sizes, totals) / prior, sets + math.log(series))
 
 
 @kernel(fastmath=VECTORISE)
@@ -152,7 +152,7 @@ def move_series(data: Rows, precomputed: bool, labels: Labels, prior: float) -> 
             sizes[cluster] = 0
         bonuses[cluster] = prior * math.log(max(sizes[cluster], 1))
     step = block_rows(count)
-    room, hopeful = np.empty(step * count, np.float32), np.empty(count, np.float32)
+    room, may_help = np.empty(step * count, np.float32), np.empty(count, np.float32)
 
     for start in range(0, len(data), step):
         cross = cross_sums(data[start : start + step], sums, precomputed, labels, room)
@@ -172,15 +172,15 @@ def move_series(data: Rows, precomputed: bool, labels: Labels, prior: float) -> 
             for other in range(count):
                 total = totals[other] + 2 * np.float64(cross[row, other]) + itself
                 part, needed = totals[other] / sizes[other], best - bonuses[other]
-                hopeful[other] = may_gain(sizes[other] + 1, total, 1.0, part, needed)
-            other = next_above(hopeful, FIRST, 0.0)
+                may_help[other] = may_gain(sizes[other] + 1, total, 1.0, part, needed)
+            other = next_above(may_help, FIRST, 0.0)
             while other < count:
                 if other != own and sizes[other]:
                     total = totals[other] + 2 * np.float64(cross[row, other]) + itself
                     gain = likelihood(sizes[other] + 1, total) - scores[other] + bonuses[other]
                     if gain > best:
                         target, best = other, gain
-                other = next_above(hopeful, other + 1, 0.0)
+                other = next_above(may_help, other + 1, 0.0)
             if target == own:
                 continue
 

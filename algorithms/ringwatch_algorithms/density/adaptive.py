@@ -1,6 +1,5 @@
 """Adaptive DBSCAN (Huang and Jiang): each cluster grows with a radius of its own."""
 
-from numbers import Integral, Real
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +10,13 @@ from ringwatch_algorithms.density.arrays import Floats, Integers
 from ringwatch_algorithms.density.growth import AUTOMATIC, FREE, Lists, Rule, State
 from ringwatch_algorithms.density.selection import sort_rows
 from ringwatch_algorithms.density.space import Space
+from ringwatch_algorithms.parameters import check_count, check_number
 from ringwatch_algorithms.pool import serial_blas
 
 # An automatic radius holds about this many points. Random points join up from about 5, and have
 # hardly a gap left at 15; beyond that, a wider radius only bridges clusters.
 _POINTS_IN_RADIUS = 20
+_MOST_GROWTH = 1e100
 _LEAST_WIDENING = 3.5  # as a ratio to the points within a core distance
 # Listed beyond `min_samples`, so that few lists need renewing. Among few points, longer lists cost
 # less than pausing for searches.
@@ -86,9 +87,9 @@ def _cluster_space(space: Space, copies: Integers, rule: Rule) -> Clusters:
     spare = _SPARE_AMONG_FEW if space.size <= _FEW_POINTS else _SPARE_NEIGHBOURS
     width = min(rule.min_samples + spare, space.size)
     indices, distances = space.nearest(everyone, width, rule.cutoff)
-    horizons = distances[:, -1].copy()
+    list_radii = distances[:, -1].copy()
     indptr = np.arange(space.size + 1) * width
-    lists = Lists(indptr, indices.reshape(-1), distances.reshape(-1), horizons, copies)
+    lists = Lists(indptr, indices.reshape(-1), distances.reshape(-1), list_radii, copies)
     rule, state = _begin(lists, rule)
     cursors, told = state.cursors, 0
     while (need := kernels.advance(lists, rule, state)) != kernels.DONE:
@@ -98,7 +99,7 @@ def _cluster_space(space: Space, copies: Integers, rule: Rule) -> Clusters:
         if need == kernels.RELIST:
             rows = state.unsure[: cursors[kernels.UNSURE]]
             indices[rows], distances[rows] = space.nearest(rows, width, rule.cutoff, cluster)
-            horizons[rows] = distances[rows, -1]
+            list_radii[rows] = distances[rows, -1]
         else:
             rows = state.crowded[: cursors[kernels.CROWDED]]
             found = space.claim_within(rows, state.radii[cluster], cluster)
@@ -110,14 +111,10 @@ def _cluster_space(space: Space, copies: Integers, rule: Rule) -> Clusters:
 
 
 def checked_rule(cutoff: float, min_samples: int, growth: float | None, min_radius: float) -> Rule:
-    if not (isinstance(cutoff, Real) and cutoff >= 0):
-        raise ValueError(f"cutoff must be zero or more, not {cutoff!r}")
-    if not isinstance(min_samples, Integral) or min_samples < 1:
-        raise ValueError(f"min_samples must be a whole number from 1 up, not {min_samples!r}")
-    if growth is not None and not (isinstance(growth, Real) and 1 <= growth < np.inf):
-        raise ValueError(f"growth must be finite and at least 1, not {growth!r}")
-    if not (isinstance(min_radius, Real) and min_radius >= 0):
-        raise ValueError(f"min_radius must be zero or more, not {min_radius!r}")
+    check_number("cutoff", cutoff, 0)
+    check_count("min_samples", min_samples, 1)
+    check_number("growth", 1 if growth is None else growth, 1, _MOST_GROWTH)
+    check_number("min_radius", min_radius, 0)
     # The kernel reads an infinite distance as "not a neighbour", whatever the cut-off.
     finite_cutoff = min(float(cutoff), float(np.finfo(float).max))
     return Rule(finite_cutoff, int(min_samples), float(growth or AUTOMATIC), float(min_radius))

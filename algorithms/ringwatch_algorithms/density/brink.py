@@ -1,6 +1,5 @@
 """BRINK (Qiu, Yang and Du): the points on a cluster's boundary have an LOF just above 1."""
 
-from numbers import Integral, Real
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,9 @@ from ringwatch_algorithms.compiled import kernel
 from ringwatch_algorithms.density.arrays import Floats, Integers, Mask
 from ringwatch_algorithms.density.outlier_factor import BOUNDARY_BAND, TIE, outlier_factors
 from ringwatch_algorithms.density.space import Space
-from ringwatch_algorithms.density.vectors import checked_points, distinct_points, vector_space
+from ringwatch_algorithms.density.vectors import checked_points, vector_space
+from ringwatch_algorithms.duplicates import distinct_points
+from ringwatch_algorithms.parameters import check_count, check_number
 from ringwatch_algorithms.pool import ThreadPool
 
 _HEAVIEST = 1e12
@@ -31,20 +32,19 @@ def brink(
     near: ArrayLike | None = None,
 ) -> Boundary:
     """Find the boundary points among the rows. `BRINK` describes the parameters."""
-    if not isinstance(n_neighbors, Integral) or n_neighbors < 1:
-        raise ValueError(f"n_neighbors must be a whole number from 1 up, not {n_neighbors!r}")
-    if not (isinstance(weight, Real) and 1 <= weight <= _HEAVIEST):
-        raise ValueError(f"weight must be from 1 to {_HEAVIEST:g}, not {weight!r}")
+    check_count("n_neighbors", n_neighbors, 1)
+    check_number("weight", weight, 1, _HEAVIEST)
     table = checked_points(points)
     k = min(int(n_neighbors), len(table) - 1)
     weights = np.ones(table.shape)
     if weight > 1 or near is not None:
         weights[_crowded(table, _near_radii(table, k, near), k, pool)] = weight
-    places, rows, kinds, copies = distinct_points(table)
+    distinct = rows, kinds = distinct_points(table)
+    copies = distinct.counts
     if len(rows) == 1:
         lof = np.ones(len(table))
     else:
-        space = vector_space(places, pool, weights[rows] if weight > 1 else None)
+        space = vector_space(table[rows], pool, weights[rows] if weight > 1 else None)
         lof = outlier_factors(*_neighbourhoods(space, copies, k), copies)[kinds]
     return Boundary((BOUNDARY_BAND[0] < lof) & (lof < BOUNDARY_BAND[1]), lof, weights)
 

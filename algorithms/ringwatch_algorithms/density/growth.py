@@ -30,7 +30,7 @@ class Lists(NamedTuple):
     indptr: Integers
     indices: Integers
     distances: Floats
-    horizons: Floats  # points left off a list are at least this far away
+    list_radii: Floats  # points left off a list are at least this far away
     copies: Integers  # how many identical points each one stands for
 
 
@@ -143,7 +143,7 @@ def _seed_cluster(lists: Lists, rule: Rule, state: State) -> bool:
                 state.claimed[cursors[CLAIMED]] = seed
                 cursors[CLAIMED] += 1
                 return True
-            if core == np.inf and lists.horizons[seed] <= rule.cutoff:
+            if core == np.inf and lists.list_radii[seed] <= rule.cutoff:
                 break
         if core <= rule.cutoff:
             keys[0] = core
@@ -155,7 +155,7 @@ def _seed_cluster(lists: Lists, rule: Rule, state: State) -> bool:
         seed = seeds[at]
         if (
             labels[seed] == FREE
-            and lists.horizons[seed] <= rule.cutoff
+            and lists.list_radii[seed] <= rule.cutoff
             and _core_distance(lists, labels, seed, cluster, rule.min_samples) == np.inf
         ):
             state.unsure[cursors[UNSURE]] = seed
@@ -178,7 +178,7 @@ def _spread(lists: Lists, rule: Rule, state: State) -> None:
             point = claimed[cursors[NEXT]]
             cursors[NEXT] += 1
         core = state.cores[point] = _core_distance(lists, labels, point, cluster, rule.min_samples)
-        cut_short = lists.horizons[point] <= radius
+        cut_short = lists.list_radii[point] <= radius
         if core <= radius:
             for at in range(lists.indptr[point], lists.indptr[point + 1]):
                 if lists.distances[at] > radius:

@@ -15,9 +15,10 @@ from ringwatch_algorithms.density.growth import Rule
 from ringwatch_algorithms.density.vectors import (
     check_range,
     checked_points,
-    distinct_points,
     vector_space,
 )
+from ringwatch_algorithms.duplicates import distinct_points, distinct_rows
+from ringwatch_algorithms.parameters import check_choice
 from ringwatch_algorithms.pool import ThreadPool
 from ringwatch_algorithms.portfolios.distance import (
     SparseRows,
@@ -25,7 +26,6 @@ from ringwatch_algorithms.portfolios.distance import (
     pair_distances,
     prepare,
 )
-from ringwatch_algorithms.portfolios.duplicates import distinct_rows
 from ringwatch_algorithms.portfolios.search import neighbour_pairs
 
 METRICS = ("euclidean", "cosine", "composite", "precomputed")
@@ -52,8 +52,7 @@ def items_of(
     data: Any, metric: str, alpha: float, beta: float, sectors: ArrayLike | None, pool: ThreadPool
 ) -> Items:
     """`data` is a finite, two-dimensional array or sparse matrix, and is not changed."""
-    if metric not in METRICS:
-        raise ValueError(f"metric must be one of {', '.join(METRICS)}, not {metric!r}")
+    check_choice("metric", metric, METRICS)
     if sectors is not None and metric != "composite":
         raise ValueError('sectors are used only by metric="composite"')
     if metric == "precomputed":
@@ -106,8 +105,9 @@ def _dense(data: Any, cosine: bool, pool: ThreadPool) -> Items:
             return _all_noise(len(points))
         points = points[kept] / largest[kept, None]
         points /= np.linalg.norm(points, axis=1, keepdims=True)
-    points, _, kinds, copies = distinct_points(points)
-    space = vector_space(points, pool, cosine=cosine)
+    distinct = first, kinds = distinct_points(points)
+    copies = distinct.counts
+    space = vector_space(points[first], pool, cosine=cosine)
     of_row = _spread_out(kinds, kept, len(data)) if cosine else kinds
     return Items(of_row, copies, lambda rule: cluster_space(space, copies, rule), space.block)
 
@@ -163,11 +163,8 @@ def _sparse(data: Any, pool: ThreadPool) -> Items:
     check_range(matrix.data)
     distinct = distinct_rows(SparseRows.of(matrix))
     matrix = matrix[distinct.first]
-    by_row, by_column, squares = (
-        SparseRows.of(matrix),
-        SparseRows.of(matrix.T.tocsr()),
-        matrix.power(2).sum(1),
-    )
+    by_row, squares = SparseRows.of(matrix), matrix.power(2).sum(1)
+    by_column = by_row.transposed()
 
     def block(rows: Integers) -> Floats:
         distances = np.zeros((len(rows), len(squares)))

@@ -1,6 +1,5 @@
 """The silhouette of fixed-radius DBSCAN over a range of radii, to choose a cut-off by."""
 
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from ringwatch_algorithms.density.adaptive import checked_rule
 from ringwatch_algorithms.density.arrays import Floats, Integers
 from ringwatch_algorithms.density.blocks import BLOCK_CELLS, Block, BlockSpace
 from ringwatch_algorithms.density.metrics import items_of
+from ringwatch_algorithms.parameters import check_count
 from ringwatch_algorithms.pool import ThreadPool, pool_for
 
 _STEPS = 24
@@ -59,8 +59,7 @@ def silhouette_curve(
     of `AdaptiveDBSCAN`, but precomputed distances must be dense.
     """
     rule = checked_rule(0, min_samples, 1, np.inf)
-    if not isinstance(sample_size, Integral) or sample_size < 1:
-        raise ValueError(f"sample_size must be a whole number from 1 up, not {sample_size!r}")
+    check_count("sample_size", sample_size, 1)
     pool = pool_for(n_jobs)
     data = check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32])
     items = items_of(data, metric, alpha, beta, sectors, pool)
@@ -81,7 +80,7 @@ def silhouette_curve(
     n_clusters = labels.max(axis=1) + 1
     # Noise is counted in the last place, where its label of -1 points.
     places = n_clusters.max() + 1
-    sizes = np.array([np.bincount(row % places, copies, places) for row in labels])
+    sizes = np.array([np.bincount(row % places, copies, places) for row in labels], np.float64)
 
     def score(rows: Integers) -> Floats:
         scores, sums = np.full((len(rows), len(radii)), np.nan), np.empty(places)

@@ -3,14 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ringwatch_algorithms.compiled import kernel
 from ringwatch_algorithms.density.arrays import ZERO, Floats, Integers, Mask
 from ringwatch_algorithms.density.growth import FREE
 from ringwatch_algorithms.density.selection import candidate_room, select, write_nearest
-
-Singles = NDArray[np.float32]
+from ringwatch_algorithms.products import Indices, Singles
 
 
 class Exact(NamedTuple):
@@ -21,15 +19,6 @@ class Exact(NamedTuple):
     slacks: Floats
     stretch: float
     scale: float
-
-
-class Shortlists(NamedTuple):
-    """For each point, the cells so far that may be among its nearest."""
-
-    cells: Floats
-    indices: Integers
-    lengths: Integers
-    bounds: Singles  # only cells up to this are wanted; -inf once a list has overflowed
 
 
 @kernel(inline="always")
@@ -108,75 +97,28 @@ def nearest_in_rows(
 
 
 @kernel()
-def _prune(lists: Shortlists, exact: Exact, point: int, count: int) -> None:
-    cells, indices, held = lists.cells[point], lists.indices[point], lists.lengths[point]
-    select(cells, indices, ZERO, held, count - 1)
-    bound = _widened(cells[count - 1], exact.slacks[point], exact.stretch)
-    held = lists.lengths[point] = _keep_up_to(cells, indices, held, bound)
-    lists.bounds[point] = min(lists.bounds[point], bound)
-    if 4 * held > 3 * len(cells):  # too many near ties for float32 to tell apart
-        lists.lengths[point], lists.bounds[point] = 0, -np.inf
-
-
-@kernel()
-def shortlist_both_ways(
-    tile: Singles, top: int, left: int, lists: Shortlists, exact: Exact, count: int
-) -> None:
-    """Offer each cell to its row's list and, off the diagonal, to its column's."""
-    cells, indices, lengths, bounds = lists
-    width, room = tile.shape[1], cells.shape[1]
-    theirs = bounds[left : left + width]
-    # Flags are set with vector instructions, then skipped eight at a time.
-    words = np.zeros((width + 7) // 8, np.uint64)
-    flags, busy, hits = (
-        words.view(np.uint8),
-        np.empty(width, np.uint32),
-        np.empty(width + 8, np.uint32),
-    )
-    for turn in range(len(tile)):
-        own = bounds[top + turn]
-        for at in range(width):
-            flags[at] = (tile[turn, at] <= own) | (tile[turn, at] <= theirs[at])
-        n_busy = n_hits = np.uint64(0)
-        for word in range(len(words)):
-            busy[n_busy] = word
-            n_busy += np.uint64(words[word] != 0)
-        for at in range(n_busy):
-            for step in range(8):
-                column = np.uint64(8 * busy[at] + step)
-                hits[n_hits] = column
-                n_hits += flags[column]
-        for at in range(n_hits):
-            cell = tile[turn, hits[at]]
-            point, other = np.uint64(top + turn), np.uint64(left + hits[at])
-            for _ in range(1 + (top != left)):
-                if cell <= bounds[point]:
-                    place = np.uint64(lengths[point])
-                    cells[point, place], indices[point, place] = cell, other
-                    lengths[point] += 1
-                    if lengths[point] == room:
-                        _prune(lists, exact, int(np.int64(point)), count)
-                point, other = other, point
-
-
-@kernel()
-def nearest_in_shortlists(
-    lists: Shortlists,
+def nearest_in_lists(
+    others: Indices,
+    negated_cells: Singles,
     exact: Exact,
     start: int,
     stop: int,
     limit: float,
     out_indices: Integers,
     out_squares: Floats,
+    unsure: Mask,
 ) -> None:
-    count = out_indices.shape[1]
-    squares, found = candidate_room(lists.cells.shape[1])
+    """Measure each point's listed neighbours. It is unsure if its list ends in a near tie."""
+    count, width = out_indices.shape[1], others.shape[1]
+    squares, found = candidate_room(width + 1)
     for point in range(start, stop):
-        if lists.lengths[point] > count:
-            _prune(lists, exact, point, count)
-        held = lists.lengths[point]
-        for at in range(held):
-            found[at] = lists.indices[point, at]
+        cells = negated_cells[point]
+        bound = _widened(-cells[max(count - 2, 0)], exact.slacks[point], exact.stretch)
+        found[0], held = point, ZERO + 1
+        while held <= width and others[point, held - 1] >= 0 and -cells[held - 1] <= bound:
+            found[held] = others[point, held - 1]
+            held += 1
+        unsure[point] = held > width
         _measure(exact, point, found, held, squares)
         held = _keep_up_to(squares, found, held, limit)
         write_nearest(squares, found, held, out_squares[point], out_indices[point])

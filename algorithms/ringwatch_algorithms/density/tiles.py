@@ -5,11 +5,11 @@ import numpy as np
 from ringwatch_algorithms.density import tile_scans as scans
 from ringwatch_algorithms.density.arrays import Floats, Integers, Mask
 from ringwatch_algorithms.density.space import Neighbours, VectorSpace, blank_neighbours
-from ringwatch_algorithms.pool import ThreadPool, serial_blas
+from ringwatch_algorithms.pool import ThreadPool
+from ringwatch_algorithms.products import largest_products
 
 _TILE_CELLS = 2**21
-_SQUARE_SIDE = 512
-_POINTS_PER_NEIGHBOUR = 100  # with fewer, keeping shortlists costs more than half the products
+_POINTS_PER_NEIGHBOUR = 100  # with fewer, keeping lists costs more than half the products
 
 
 class TileSpace(VectorSpace):
@@ -78,29 +78,18 @@ class TileSpace(VectorSpace):
         exact, size = self._exact, self.size
         # The factor keeps rounding to float32 from lowering a bound.
         bounds = (min(limit * exact.scale, 1e30) * exact.stretch + exact.slacks) * (1 + 1e-6)
-        indices, cells = blank_neighbours(size, 3 * count + 16)
-        lists = scans.Shortlists(cells, indices, np.zeros(size, np.int64), bounds.astype("f4"))
-        side = min(_SQUARE_SIDE, size // 8 + 1)
-        starts = range(0, size, side)
-
-        def offer(corner: tuple[int, int]) -> None:
-            top, left = corner
-            tile = self._left[top : top + side] @ self._right[left : left + side].T
-            scans.shortlist_both_ways(tile, top, left, lists, exact, count)
-
-        with serial_blas:
-            for turn in range(len(starts)):  # no two tiles of one turn share a point
-                corners = [(top, starts[turn - at]) for at, top in enumerate(starts)]
-                self._pool.map(offer, [(top, left) for top, left in corners if top <= left])
+        floors = -bounds.astype(np.float32)
+        # Spare places show that rounding, which grows with the terms, has hidden no neighbour.
+        width = count + 2 + self._left.shape[1] // 8
+        lists = largest_products(-self._left, self._right, width, floors, self._pool)
         out = indices, squares = blank_neighbours(size, count)
-        self._in_parts(
-            lambda part: scans.nearest_in_shortlists(
-                lists, exact, part.start, part.stop, limit, *out
-            ),
-            size,
-            max(size // 8, 512),
-        )
-        if len(rows := np.flatnonzero(lists.bounds == -np.inf)):
+        unsure = np.zeros(size, bool)
+
+        def settle(part: slice) -> None:
+            scans.nearest_in_lists(*lists, exact, part.start, part.stop, limit, *out, unsure)
+
+        self._in_parts(settle, size, max(size // 8, 512))
+        if len(rows := np.flatnonzero(unsure)):
             indices[rows], squares[rows] = self._by_rows(rows, np.arange(size), count, limit)
         return out
 

@@ -10,8 +10,8 @@ from ringwatch.detectors.holdings.groups import RowGroups
 from ringwatch.detectors.holdings.links import find_links
 from ringwatch.detectors.holdings.market import HoldingsMarket
 from ringwatch_algorithms.density.adaptive import adaptive_dbscan
+from ringwatch_algorithms.duplicates import distinct_rows
 from ringwatch_algorithms.pool import Pool
-from ringwatch_algorithms.portfolios.duplicates import distinct_rows
 from ringwatch_algorithms.portfolios.search import Pairs, neighbour_pairs
 
 _GROWTH = 3.0

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ringwatch.detectors.holdings.market import HoldingsMarket
+from ringwatch_algorithms.duplicates import Distinct, distinct_rows
 from ringwatch_algorithms.portfolios.distance import distance_matrix, pair_distances
-from ringwatch_algorithms.portfolios.duplicates import Distinct, distinct_rows
 
 SMALLEST_CROWD = 64
 _LEADERS_PER_LIST = 16

@@ -17,8 +17,8 @@ from ringwatch.detectors.holdings.themes import given_sectors, infer_themes
 from ringwatch.feeds.holdings.snapshot import HoldingsSnapshot
 from ringwatch.feeds.snapshot import LeftOut, place_of
 from ringwatch.reference import Instrument, Reference
+from ringwatch_algorithms.duplicates import Distinct, distinct_rows
 from ringwatch_algorithms.portfolios.distance import SparseRows, prepare
-from ringwatch_algorithms.portfolios.duplicates import Distinct, distinct_rows
 
 UNLISTED = Instrument()
 

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ringwatch_algorithms.compiled import kernel
+from ringwatch_algorithms.duplicates import Distinct
 from ringwatch_algorithms.portfolios.distance import SparseRows
-from ringwatch_algorithms.portfolios.duplicates import Distinct
 
 _CLASSES_PER_FOLD = 30
 _FITTING_ROUNDS = 200

@@ -1,4 +1,4 @@
-"""Identical portfolios, which would otherwise cost a distance for every pair of them."""
+"""Identical rows, which would otherwise cost a distance for every pair of them."""
 
 from typing import NamedTuple
 
@@ -26,16 +26,26 @@ class Distinct(NamedTuple):
 
 def distinct_rows(rows: SparseRows, *, compare_weights: bool = True) -> Distinct:
     """Sort rows into kinds by their columns and, unless told otherwise, their values."""
-    bits = rows.data.view(np.uint64) if compare_weights else np.zeros(len(rows.data), np.uint64)
-    original = _first_equal_row(rows.indptr, rows.indices, bits)
-    is_first = original == np.arange(rows.height)
+    words = np.empty((len(rows.indices), 1 + compare_weights), np.uint64)
+    words[:, 0] = rows.indices
+    if compare_weights:
+        words[:, 1] = rows.data.view(np.uint64)
+    return _distinct(rows.indptr * words.shape[1], words.ravel())
+
+
+def distinct_points(points: NDArray[np.float64]) -> Distinct:
+    """The same for a dense table, in which -0.0 differs from 0.0."""
+    return _distinct(np.arange(len(points) + 1) * points.shape[1], points.ravel().view(np.uint64))
+
+
+def _distinct(indptr: NDArray[np.int64], words: NDArray[np.uint64]) -> Distinct:
+    original = _first_equal_row(indptr, words)
+    is_first = original == np.arange(len(original))
     return Distinct(np.flatnonzero(is_first), (is_first.cumsum() - 1)[original])
 
 
 @kernel()
-def _first_equal_row(
-    indptr: NDArray[np.int64], indices: NDArray[np.int32], bits: NDArray[np.uint64]
-) -> NDArray[np.int64]:
+def _first_equal_row(indptr: NDArray[np.int64], words: NDArray[np.uint64]) -> NDArray[np.int64]:
     count = len(indptr) - 1
     original = np.arange(count)
     table = np.full(3 * count + 1, -1)
@@ -44,8 +54,7 @@ def _first_equal_row(
         start, length = indptr[row], indptr[row + 1] - indptr[row]
         digest = np.uint64(1)
         for entry in range(start, start + length):
-            digest = (digest + np.uint64(indices[entry])) * np.uint64(0x9E3779B97F4A7C15)
-            digest = (digest ^ bits[entry]) * np.uint64(0xBF58476D1CE4E5B9)
+            digest = (digest ^ words[entry]) * np.uint64(0xBF58476D1CE4E5B9)
             digest ^= digest >> np.uint64(32)
         digests[row] = digest
         slot = np.int64(digest % np.uint64(len(table)))
@@ -53,8 +62,7 @@ def _first_equal_row(
             other = table[slot]
             same = digests[other] == digest and indptr[other + 1] - indptr[other] == length
             for step in range(length if same else 0):
-                mine, theirs = start + step, indptr[other] + step
-                same &= indices[mine] == indices[theirs] and bits[mine] == bits[theirs]
+                same &= words[start + step] == words[indptr[other] + step]
             if same:
                 original[row] = other
                 break
