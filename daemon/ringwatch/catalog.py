@@ -50,4 +50,10 @@ DETECTORS = {
         "ringwatch.detectors.holdings.settings:HoldingsSettings",
         feeds=("holdings",),
     ),
+    "trades": DetectorEntry(
+        "ringwatch.detectors.trades.detector:TradesDetector",
+        "ringwatch.detectors.trades.settings:TradesSettings",
+        feeds=("trades", "holdings"),
+        separate_patterns=True,
+    ),
 }

@@ -22,9 +22,11 @@ GROWING_TIE = -2.0  # lower, as a tie looks weak until the rest of the ring is i
 LIKELY_TIE = -5.0  # enough to put an outsider's episodes down to the group
 BETTER_READING = 7.0  # by which another pattern must beat a group's, to be a finding of its own
 JOINING_TRIES = 20  # the groups and moments at which an outsider gets a chance to join, a year
-READS = 30_000_000  # of past decisions in one search, as far as the depths allow
+SEEDING_READS = 30_000_000  # of past decisions in one search, as far as the depths allow
 DEPTHS = 24, 512
-PAIRS_PER_BAR, DECISIONS_PER_PAIR = 200, 25
+# Testing a pair reads all of its decisions, and has a fixed cost besides.
+READS_PER_BAR, READS_PER_DECISION, READS_PER_TEST = 30_000, 6, 100
+PAIRS_PER_ACCOUNT = 3
 TASKS = 8
 
 
@@ -90,7 +92,7 @@ class Search:
     ) -> Iterator[Group]:
         tester, market = self.tester, self.tester.market
         decisions = int(np.diff(market.kinds_before.sum(axis=1))[list(keys_by_bar)].sum())
-        depth = int(np.clip(READS / ((LONGEST_LAG + 1) * max(decisions, 1)), *DEPTHS))
+        depth = int(np.clip(SEEDING_READS / ((LONGEST_LAG + 1) * max(decisions, 1)), *DEPTHS))
         least = int(0.5 * CROWD_STEPS * math.log2(max(market.accounts, 2)))
         tasks = []
         for bar, keys in keys_by_bar.items():
@@ -100,14 +102,8 @@ class Search:
                 Task(bar, instruments[part::parts].copy(), depth, least) for part in range(parts)
             ]
         pairs = np.concatenate([np.empty((0, 4), np.int32), *pool.map(seed_pairs, tasks, market)])
-        pairs = _best_distinct(
-            _outside(pairs, known),
-            PAIRS_PER_BAR * len(keys_by_bar) + decisions // DECISIONS_PER_PAIR,
-        )
-        # The order of a pair breaks ties, so it must not follow the codes.
-        for pair in pairs:
-            if pair[2] != AHEAD and tester.name(pair[0]) > tester.name(pair[1]):
-                pair[:2] = pair[1::-1].copy()
+        allowance = READS_PER_BAR * len(keys_by_bar) + READS_PER_DECISION * decisions
+        pairs = _most_promising(tester, _outside(pairs, known), allowance)
         parts_of_pairs = np.array_split(pairs.astype(np.int64), TASKS if len(pairs) > 1000 else 1)
         peaks = np.concatenate(pool.map(pair_peaks, parts_of_pairs, market))
         # A pair can be the start of a group if it pays for one of its names.
@@ -200,15 +196,26 @@ def _outside(pairs: NDArray[np.int32], groups: Sequence[Group]) -> NDArray[np.in
     return pairs[~inside]
 
 
-def _best_distinct(pairs: NDArray[np.int32], most: int) -> NDArray[np.int32]:
-    """At most that many, without their scores. Pairs that tie at the cut all go."""
-    unordered = pairs[:, 2] != AHEAD
-    pairs[unordered, :2] = np.sort(pairs[unordered, :2], axis=1)
-    pairs = pairs[np.argsort(-pairs[:, 3])]
-    labels = (
-        (pairs[:, 0].astype(np.int64) << 33) | (pairs[:, 1].astype(np.int64) << 2) | pairs[:, 2]
+def _most_promising(tester: Tester, pairs: NDArray[np.int32], allowance: int) -> NDArray[np.int32]:
+    """The best pairs, without their scores, whose tests read about that many decisions in all."""
+    accounts, places = np.unique(pairs[:, :2], return_inverse=True)
+    accounts = accounts.tolist()
+    by_name = sorted(range(len(accounts)), key=lambda place: tester.name(accounts[place]))
+    # From here on accounts go by the order of their names, so that no tie follows a code.
+    ranks, patterns = np.argsort(by_name)[places.reshape(-1, 2)], pairs[:, 2]
+    ranks[patterns != AHEAD] = np.sort(ranks[patterns != AHEAD], axis=1)
+    labels = ranks[:, 0] << 33 | ranks[:, 1] << 2 | patterns
+    order = np.lexsort((labels, -pairs[:, 3]))
+    order = order[np.sort(np.unique(labels[order], return_index=True)[1])]
+    # A few pairs for each account are enough, so that a crowd of clones cannot take every place.
+    listed = ranks[order].ravel()
+    by_account, turns = np.argsort(listed, kind="stable"), np.empty(len(listed), np.int64)
+    turns[by_account] = np.arange(len(listed)) - np.searchsorted(
+        listed[by_account], listed[by_account]
     )
-    pairs = pairs[np.sort(np.unique(labels, return_index=True)[1])]
-    if len(pairs) > most:
-        pairs = pairs[pairs[:, 3] > pairs[most, 3]]
-    return np.ascontiguousarray(pairs[:, :3])
+    order = order[turns.reshape(-1, 2).min(axis=1) < PAIRS_PER_ACCOUNT]
+    codes = np.array(accounts, np.int32)[by_name][ranks[order]]
+    reads = tester.market.by_account.lengths[codes].sum(axis=1) + READS_PER_TEST
+    return np.column_stack([codes, patterns[order]])[
+        : np.searchsorted(reads.cumsum(), allowance) + 1
+    ]

@@ -23,7 +23,7 @@ from ringwatch.settings.service import BackupSettings, HealthSettings, LogSettin
 if TYPE_CHECKING:
     from ringwatch.detectors.holdings.settings import HoldingsSettings
     from ringwatch.detectors.returns.settings import ReturnsSettings
-    from ringwatch.feeds.trades.settings import TradesFeedSettings
+    from ringwatch.detectors.trades.settings import TradesSettings
 
 _PREFIX = "RINGWATCH_"
 _DEFAULT_PREFIX = "RINGWATCH_DEFAULT_"  # for an image or a unit: the config file overrides these
@@ -87,7 +87,7 @@ if TYPE_CHECKING:
     class Settings(CommonSettings):
         returns: ReturnsSettings = Field(default_factory=ReturnsSettings)
         holdings: HoldingsSettings = Field(default_factory=HoldingsSettings)
-        trades: TradesFeedSettings = Field(default_factory=TradesFeedSettings)
+        trades: TradesSettings = Field(default_factory=TradesSettings)
 else:
     Settings = _with_catalog()
 
