@@ -49,6 +49,12 @@ def test_totals_under_any_label(tmp_path, label):
     assert held(path) == {account: {"X": 300, "Y": 200, "Z": 70} for account in "ABC"}
 
 
+def test_subtotals_and_a_total_of_accounts(tmp_path):
+    rows = ["X,60", "Y,30", "Equities,90", "B1,7", "B2,4", "Fixed income,11", "Net worth,101"]
+    path = table(tmp_path, HOLDINGS, [f"A,{row}" for row in rows] + ["Grand Total,X,60"])
+    assert held(path) == {"A": {"X": 60, "Y": 30, "B1": 7, "B2": 4}}
+
+
 def test_a_position_of_one_half_is_no_total(tmp_path):
     model = [f"{account},{row}" for account in "ABC" for row in ("W,50", "X,25", "Y,15", "Z,10")]
     by_chance = ["D,V,600", "D,X,300", "D,Y,200", "D,Z,100", "E,Total Energies,5", "E,X,9"]
@@ -58,8 +64,8 @@ def test_a_position_of_one_half_is_no_total(tmp_path):
 def test_cash_and_filler_ids_are_no_positions(tmp_path):
     names = ["Cash & Cash Investments", "USD CASH", "$CASH", "EUR", "000000000", "999999999"]
     kept = ["Cash America", "000000", "9999", "X"]
-    rows = [f"A,{name},1,Equity" for name in names + kept] + ["A,FUNDX,1,Money Market"]
-    assert set(held(table(tmp_path, f"{HOLDINGS},Asset Class", rows))["A"]) == set(kept)
+    rows = [f"A,{name},1," for name in names + kept] + ["A,FUNDX,1,Money Market", "A,CASH,1,Equity"]
+    assert set(held(table(tmp_path, f"{HOLDINGS},Asset Class", rows))["A"]) == {*kept, "CASH"}
 
 
 def test_puts_calls_and_shares_are_apart(tmp_path):

@@ -41,8 +41,9 @@ def test_words_and_codes_for_a_side(tmp_path, words):
 
 def test_the_side_is_found_by_its_cells(tmp_path):
     rows = ["5,Limit,Buy to Open", "6,Limit,Sell Short", "-7,Limit,Sell", "1,,Reinvest Dividend"]
+    rows += ["8,Cash,YOU SOLD BEST BUY", "9,Cash,DIVIDEND BEST BUY"]
     text = f"{HEADER},Type,What\n" + "".join(f"2024-01-15,A,X,{row}\n" for row in rows)
-    assert quantities(write(tmp_path, text)) == [5, -6, -7]
+    assert quantities(write(tmp_path, text)) == [5, -6, -7, -8]
 
 
 def test_sides_that_cannot_be_read_are_asked_for(tmp_path):
@@ -59,6 +60,13 @@ def test_cancelled_rows_corrections_and_reversals(tmp_path):
     text = f"{HEADER},side,Trade ID,Status\n" + "".join(f"2024-01-15,A,X,{r}\n" for r in rows)
     kept = [(trade[3], trade[5]) for trade in read_trades(write(tmp_path, text))]
     assert kept == [(1, None), (0, "a"), (-5, "b"), (6, "c")]
+
+
+def test_only_the_filled_part_of_an_order_is_a_trade(tmp_path):
+    rows = ["9,9,Filled", "9,4,Partially Filled", "9,0,Open", "9,0,User Cancelled"]
+    lines = "".join(f"2024-01-15,A,X,{row},Buy\n" for row in rows)
+    assert quantities(write(tmp_path, f"{HEADER},Filled,Status,side\n{lines}")) == [9, 4]
+    assert quantities(write(tmp_path, f"{HEADER},other,Status,side\n{lines}")) == [9, 9]
 
 
 def test_ids_that_start_again_each_day_do_not_erase_trades(tmp_path):
@@ -90,7 +98,15 @@ def test_times_inside_the_day_are_placed_as_on_the_topic(tmp_path, settings, for
 
 
 @pytest.mark.parametrize(
-    "cells", ["20240115;213102,", "20240115-21:31:02,", "1/15/2024,9:31:02 PM"]
+    "cells",
+    [
+        "20240115;213102,",
+        "1705354262,",
+        "20240115-21:31:02,",
+        "1/15/2024,9:31:02 PM",
+        "20240115,213102",
+        "1/16/2024 as of 1/15/2024,16:31:02 EST",
+    ],
 )
 def test_a_blotter_s_times(tmp_path, cells):
     text = f"Trade Date,Time,account,symbol,qty\n{cells},A,X,1\n"

@@ -25,6 +25,7 @@ from ringwatch.sources.files.spellings import is_date, is_time
 from ringwatch.sources.files.wide import arrange_series
 
 _CLOCK = re.compile(r"(1899-12-3[01] )?\d\d?:\d\d.*")
+_DIGITS_OF_A_CLOCK = re.compile(r"[0-2]?\d[0-5]\d[0-5]\d")
 _ENDS_IN_PERCENT = re.compile(r"\D%[)\]]?$|^%$")  # not a fund called Equity 60%
 
 
@@ -99,6 +100,8 @@ def _find_time(layout: Layout, found: Found, kind: Kind, chosen: bool) -> None:
             found["time"] = dated[:1]
     if "time" in found:
         layout.keys["time"] = found["time"][0]
+        timed = [at for at in named if names[at].endswith(("time", "时间"))]
+        clocks += [at for at in timed if layout.mostly(at, _DIGITS_OF_A_CLOCK.fullmatch)]
         if clocks and clocks[0] != layout.keys["time"]:
             layout.keys["clock"] = clocks[0]
 

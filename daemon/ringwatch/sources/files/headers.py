@@ -14,7 +14,7 @@ _TIME = """executiontime exectime orderexecutiontime filltime transacttime trade
     time date datetime timestamp asof asofdate tradedate tradingdate tradingday navdate
     dealdate transactiondate executiondate activitydate rundate 成交日期 成交时间
     pricedate valuationdate holdingsdate holdingdate positiondate reportdate enddate
-    periodend caldt dates dt day period quarter month week datum fecha
+    periodend datadate caldt dates dt day period quarter month week datum fecha
     日期 交易日期 净值日期 截止日期 报告期 时间 季度"""
 _ACCOUNT = """account accountid accountnumber accountno accountcode acct acctid clientaccountid
     clientid clientcode customerid 资金账号 股东账号 fundid fundcode fundticker fundsymbol fund
@@ -22,7 +22,7 @@ _ACCOUNT = """account accountid accountnumber accountno accountcode acct acctid 
 _ACCOUNT_NAME = " accountname fundname portfolioname"
 TICKERS = ("ticker", "symbol", "tickersymbol", "stockticker", "holdingticker")
 SECURITY_IDS = ("isin", "cusip", "sedol", "wkn", "figi")
-_INSTRUMENT = f"""instrument instrumentid permno {" ".join(TICKERS)} securityid securitycode
+_INSTRUMENT = f"""instrument instrumentid permno gvkey {" ".join(TICKERS)} securityid securitycode
     scripcode stockcode tscode {" ".join(SECURITY_IDS)} security stock asset
     股票代码 证券代码 代码 code"""
 _OPTION = {
@@ -65,15 +65,16 @@ _NAMES: dict[Kind, dict[str, str]] = {
         "time": _TIME,
         "account": f"{_ACCOUNT} client customer {_ACCOUNT_NAME} clientname customername trader",
         "instrument": _INSTRUMENT + " tradingsymbol scrip securityname",
-        "quantity": """filledquantity filledqty executedquantity execqty lastqty quantity qty
-            quantitytraded tradedquantity tradedqty signedquantity shares noofshares units size
+        "quantity": """filledquantity filledqty executedquantity execqty lastqty filled quantity
+            qty quantitytraded tradedquantity tradedqty signedquantity shares noofshares units size
             volume stück anzahl menge 成交数量 数量""",
         "side": """side buysell buyorsell bs direction action dealtype tradetype transactiontype
             transcode type 买卖方向 买卖标志 操作""",
         "price": """price tradeprice executionprice execprice fillprice lastpx avgprice
             averageprice tradepricewghtavgprice tprice kurs 成交价格 成交均价 成交价""",
         "id": "executionid execid fillid tradeid transactionid id 成交编号",
-        "status": "status tradestatus orderstatus state cancelled canceled iscancelled 状态",
+        "status": """status tradestatus orderstatus state cancelled canceled iscancelled 状态
+            remarks""",
         **_OPTION,
     },
     "accounts": {

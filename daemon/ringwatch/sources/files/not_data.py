@@ -18,7 +18,7 @@ _CURRENCY = "(usd|eur|gbp|chf|jpy|cny|hkd|cad|aud|inr)"
 _CASH = re.compile(
     rf"\W*({_CURRENCY}[\W_]*)?(cash|kasse|barbestand|liquidität)([\W_]*{_CURRENCY})?\W*|{_CURRENCY}"
     r"|cash ?(&|and\b|/|equiv|balance|collateral|sweep).*|money market|pending activity"
-    r"|(net )?other (net )?assets.*|现金.*|银行存款.*",
+    r"|(net )?other (net )?assets.*|[a-z]{3}xx\*+|现金.*|银行存款.*",
     re.IGNORECASE,
 )
 _LIKE_A_CODE = re.compile(r"[A-Z0-9][-A-Z0-9./:_]*|\S*\d\S*")
@@ -49,24 +49,36 @@ def is_total(name: str) -> bool:
     return bool(_TOTAL.fullmatch(name))
 
 
+def is_just_total(name: str) -> bool:
+    return bool(re.fullmatch(rf"{_SUM}:?|合计|总计", name, re.IGNORECASE))
+
+
 def is_cash(name: str) -> bool:
     return bool(_CASH.fullmatch(name))
 
 
 def find_totals(names: list[str], instrument: Codes, owner: Codes, value: Floats) -> Mask:
     """Rows that add up the rest of their portfolio, as a company that is called Total does not."""
+
+    def sums(rows: Mask) -> Floats:
+        return np.asarray(np.bincount(owner, np.where(rows, value, 0)), np.float64)
+
     called = np.array(list(map(is_total, names)))[instrument]
-    rest = np.bincount(owner, np.where(called, 0, value))
-    claimed = np.bincount(owner, np.where(called, np.abs(value), 0))
-    totals: Mask = called & ((claimed >= 0.9 * np.abs(rest)) & (rest != 0))[owner]
-    # Under any other label, a total looks like a position of one half. So it must not complete
-    # 100%, and must either be words among codes or be found in most portfolios.
-    whole = np.isclose(rest, 100, _ROUNDING) | np.isclose(rest, 1, _ROUNDING)
-    tested = (np.bincount(owner) > 3) & ~whole
+    rest = sums(~called)
+    totals: Mask = called & ((np.abs(sums(called)) >= 0.9 * np.abs(rest)) & (rest != 0))[owner]
+    # Under any other label, a total looks like a position of one half, unless it completes 100%.
+    tested = ~(np.isclose(rest, 100, _ROUNDING) | np.isclose(rest, 1, _ROUNDING))
+    # Words among codes are totals if they repeat the rest: once, or twice with subtotals.
+    words = np.array([not (_LIKE_A_CODE.fullmatch(name) or is_cash(name)) for name in names])
+    if 0 < words.mean() < 0.5:
+        worded = words[instrument] | called
+        coded, several = sums(~worded), np.bincount(owner, ~worded) > 1
+        repeats = [np.isclose(sums(worded), times * coded, _ROUNDING) for times in (1, 2, 3)]
+        totals |= worded & (np.any(repeats, axis=0) & several & tested)[owner]
+    # A code is a total if it is that half in most portfolios.
+    tested &= np.bincount(owner) > 3
     half = np.flatnonzero(np.abs(2 * value - rest[owner]) < _ROUNDING * value)
     half = half[tested[owner[half]]]
-    if len(half):
-        coded = np.array([bool(_LIKE_A_CODE.fullmatch(name)) for name in names])
-        usual = np.bincount(instrument[half], minlength=len(names)) > max(2, tested.sum() / 2)
-        totals[half] |= (usual | (~coded & (coded.mean() > 0.5)))[instrument[half]]
+    usual = np.bincount(instrument[half], minlength=len(names)) > max(2, tested.sum() / 2)
+    totals[half] |= usual[instrument[half]]
     return totals

@@ -147,12 +147,13 @@ class OneFile:
         self, block: Block, coders: Mapping[str, Distinct], across: Mapping[str, Codes]
     ) -> Values:
         kind, shape = self.facts.kind, (len(block.lines), len(self._layout.values))
+        block = _with_clock(block)
         details = self._cells.details(block) if self._cells else pl.DataFrame()
         numbers, signed = self._amounts.read(block.values)
         numbers, signed = numbers.reshape(shape), signed.reshape(shape)
         faults = [self._headers_in(block, numbers, bool(across))]
         faults += self._cells.sign(block, details, numbers[:, 0]) if self._cells else []
-        keys = dict(with_options(_with_clock(block)).keys)
+        keys = dict(with_options(block).keys)
         if kind == "trades" and "time" in keys:
             keys["time"], past = split_quarter_hours(keys["time"])
             details = details.with_columns(past=past)
@@ -217,6 +218,7 @@ def _with_clock(block: Block) -> Block:
         return block
     day = as_text(block.keys["time"]).str.strip_chars().str.replace(r"[ T]00:00:00[.0]*$", "")
     clock = as_text(block.keys["clock"]).str.replace(r"^1899-12-3[01] ", "").fill_null("")
+    clock = clock.str.replace(r"^(\d\d?)(\d\d)(\d\d)$", "$1:$2:$3")
     # A date that has a time of day already keeps it.
     joined = day.zip_with(day.str.contains(":", literal=True), day + " " + clock)
     return block._replace(keys={**block.keys, "time": joined})

@@ -14,7 +14,7 @@ from ringwatch.feeds.holdings.batch import HoldingsBatch, HoldingsUpdate
 from ringwatch.limits import MAX_POSITIONS, MAX_WEIGHT
 from ringwatch.sources.files.amounts import Floats
 from ringwatch.sources.files.distinct import Codes, sort_names
-from ringwatch.sources.files.not_data import Mask, find_totals, is_cash
+from ringwatch.sources.files.not_data import Mask, find_totals, is_cash, is_just_total
 from ringwatch.sources.files.report import Report
 from ringwatch.sources.files.rows import Rows
 from ringwatch.sources.files.series import (
@@ -81,12 +81,8 @@ def make_portfolios(rows: Rows, accept_any: bool, report: Report) -> Portfolios:
     del within
     kept = ~_replaced(rows, order, owner, first, accept_any, report)
     order, owner = order[kept], owner[kept]
-    lone = np.bincount(owner, ~rows.details["adds"].to_numpy()[order]) == 0
-    what = "skipped amendments that add to a report which was not given"
-    report.note(what, rows.where(leaders[lone]), int(lone.sum()))
-    if lone.all():
-        raise UserError(f"{rows.source} only adds to reports that were not given")
-    kept = _positions(rows, order, owner, report) & ~lone[owner]
+    real = _portfolios(rows, order, owner, leaders, report)
+    kept = _positions(rows, order, owner, report) & real[owner]
     order, owner = order[kept], owner[kept]
     first = is_first(owner) | is_first(rows.instrument[order])
     value = rows.value[order]
@@ -105,11 +101,11 @@ def make_portfolios(rows: Rows, accept_any: bool, report: Report) -> Portfolios:
     if sizes.max() > MAX_POSITIONS:
         where = next(rows.where(leaders[sizes > MAX_POSITIONS]))
         raise UserError(f"the portfolio at {where} has more than {MAX_POSITIONS:,} positions")
-    account, instrument = rows.account[leaders[~lone]], rows.instrument[order][held]
+    account, instrument = rows.account[leaders[real]], rows.instrument[order][held]
     return Portfolios(
-        stamps=rows.stamps[rows.stamp[leaders[~lone]]],
+        stamps=rows.stamps[rows.stamp[leaders[real]]],
         account=account,
-        starts=np.append(0, np.cumsum(sizes[~lone])),
+        starts=np.append(0, np.cumsum(sizes[real])),
         accounts=sort_names(rows.accounts, account),
         instruments=sort_names(rows.instruments, instrument),
         instrument=instrument,
@@ -142,11 +138,24 @@ def _replaced(
     return replaced
 
 
+def _portfolios(rows: Rows, order: Indices, owner: Codes, leaders: Indices, report: Report) -> Mask:
+    """Which are neither a total of accounts, nor a mere addition to a report."""
+    lone = np.bincount(owner, ~rows.details["adds"].to_numpy()[order]) == 0
+    summed = np.array(list(map(is_just_total, rows.accounts)))[rows.account[leaders]]
+    for what, found in (("additions to reports that were not given", lone), ("totals", summed)):
+        report.note(f"skipped {what}", rows.where(leaders[found]), int(found.sum()))
+    real: Mask = ~(lone | summed)
+    if not real.any():
+        raise UserError("\n".join([f"found no portfolio in {rows.source}", *report.notes()]))
+    return real
+
+
 def _positions(rows: Rows, order: Indices, owner: Codes, report: Report) -> Mask:
     """Which rows are neither totals nor cash."""
     instrument = rows.instrument[order]
     totals = find_totals(rows.instruments, instrument, owner, rows.value[order])
     cash = np.array(list(map(is_cash, rows.instruments)))[instrument]
+    cash &= ~rows.details["security"].to_numpy()[order]  # CASH and USD are also tickers
     cash |= rows.details["cash"].to_numpy()[order]
     for what, found in (("totals", totals), ("cash", cash & ~totals)):
         report.note(f"skipped rows of {what}", rows.where(order[found]), int(found.sum()))

@@ -23,6 +23,7 @@ class PositionCells:
         return pl.DataFrame(
             {
                 "cash": says("asset_class", r"^(cash|money market)"),
+                "security": says("asset_class", r"^(equit|stock|stk|common|etf)"),
                 "adds": says("amendment", r"^(new|add)"),
                 "restates": says("amendment", r"^(restate|replace)"),
             }

@@ -15,7 +15,7 @@ from ringwatch.sources.files.arranging import choose_layout
 from ringwatch.sources.files.distinct import as_text, clean_id, clean_text, note_spoiled
 from ringwatch.sources.files.finding import Input, find_sources
 from ringwatch.sources.files.headers import ROLES, Kind
-from ringwatch.sources.files.not_data import is_total
+from ringwatch.sources.files.not_data import is_just_total
 from ringwatch.sources.files.opening import Source, open_tables
 from ringwatch.sources.files.report import Report, counted, listed, quoted
 
@@ -135,9 +135,7 @@ def _is_remark(name: str, cells: list[str]) -> bool:
     if cells[0]:
         return False
     wordy = name.count(" ") > 1 or ": " in name or not any(map(str.isalnum, name))
-    return (is_total(name) and (len(name.split()) == 1 or not any(cells))) or (
-        wordy and not any(cells)
-    )
+    return is_just_total(name) or (wordy and not any(cells))
 
 
 def _read(

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from functools import lru_cache
 
 from ringwatch.bars import to_datetime
@@ -22,8 +22,10 @@ _MONTHS = {
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _CLOCK = re.compile(
     r"(?:,? |[-t;])(\d\d?):(\d\d)(?::(\d\d)([.,]\d+)?)?"
-    r" ?([ap]m)? ?(z|utc|gmt|[+-]\d\d(?::?\d\d)?)?$"
+    r" ?([ap]m)? ?(z|[a-z]{2,3}t|utc|[+-]\d\d(?::?\d\d)?)?$"
 )
+_OFFSETS = {"z": "+00", "utc": "+00", "gmt": "+00", "est": "-05", "edt": "-04", "pst": "-08"}
+_OFFSETS |= {"pdt": "-07", "cet": "+01", "cest": "+02", "hkt": "+08", "sgt": "+08", "jst": "+09"}
 _COMPACT = re.compile(r"^(\d{8})[-t;, ](\d\d)(\d\d)(\d\d)")
 _QUARTERS = (
     re.compile(r"(?P<year>\d{4})(?:[- /]?q|年第?)(?P<quarter>[1-4])(?:季度\D*)?"),
@@ -40,7 +42,7 @@ def read_time(written: str) -> Readings:
     if len(written) > _LONGEST:
         return {}
     text = " ".join(unicodedata.normalize("NFKC", written).lower().split())
-    text = _COMPACT.sub(r"\1 \2:\3:\4", text)
+    text = _COMPACT.sub(r"\1 \2:\3:\4", text.rpartition(" as of ")[2])
     try:
         if re.fullmatch(r"\d+(\.\d+)?", text):
             return {"": _from_number(text)}
@@ -89,9 +91,8 @@ def _time_of_day(clock: re.Match[str]) -> time:
     hours = int(hour)
     if half and hours <= 12:
         hours = hours % 12 + 12 * (half == "pm")
-    offset = zone if zone and zone[0] in "+-" else ""
-    moment = time.fromisoformat(f"{hours:02}:{minute}:{second or '00'}{fraction or ''}{offset}")
-    return moment.replace(tzinfo=UTC) if zone and not offset else moment
+    offset = _OFFSETS.get(zone, zone or "")
+    return time.fromisoformat(f"{hours:02}:{minute}:{second or '00'}{fraction or ''}{offset}")
 
 
 def _days(text: str) -> Iterator[tuple[str, date]]:

@@ -18,6 +18,8 @@ FUTURE = -3
 _NEVER = np.iinfo(np.int64).min
 QUARTER_HOUR = 900_000  # no time zone's day starts inside one
 _CLOCK = r"^(.*?\d):([0-5]\d)(?::([0-5]\d)(?:[.,](\d{1,3})\d*)?)?(\D.*)?$"
+_COMPACT = r"^(20[0-9]{6})[-T;, ]?([0-9]{2})([0-9]{2})([0-9]{2})$"
+_SECONDS = r"^1[0-9]{9}$"
 
 
 def split_quarter_hours(cells: pl.Series) -> tuple[pl.Series, NDArray[np.int64]]:
@@ -36,6 +38,7 @@ def split_quarter_hours(cells: pl.Series) -> tuple[pl.Series, NDArray[np.int64]]
     quarter = (minutes // 15 * 15).cast(pl.String).str.zfill(2)
     split = (
         pl.LazyFrame({"text": as_text(cells)})
+        .with_columns(text.str.replace(_COMPACT, "$1 $2:$3:$4").str.replace(_SECONDS, "${0}000"))
         .with_columns(parts=text.str.extract_groups(_CLOCK.replace("\\d", "[0-9]")))
         .unnest("parts")
         .select(

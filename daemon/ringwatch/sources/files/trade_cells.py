@@ -12,22 +12,23 @@ from ringwatch.sources.files.formats.table import Block
 from ringwatch.sources.files.layout import Layout
 from ringwatch.sources.files.skipping import Fault
 
-# The digits are FIX's codes for a side.
-_BUY = re.compile(
-    r"(b|p|l|by|bc|bt[oc]|1|\+1?|long|cover)$|(you )?(buy|bought|bot|purchase|kauf|achat|compra)"
-    r"|.*(\bbuy\b|买)"
-)
-_SELL = re.compile(
-    r"(s|ss|sl|st[oc]|[256]|-1?|short)$|(you )?(sell|sold|sld|sale|verkauf|vente|venta)"
-    r"|.*(\b(sell|sale)\b|卖)"
-)
-_NO_TRADE = re.compile(
-    r"div|interest|fee|tax|transfer|deposit|withdraw|journal|split|reinvest|merger|expir|assign"
-    r"|红利|股息|利息|转入|转出"
+# The first word that fits decides, as in "You sold Best Buy". The digits are FIX's codes.
+_SIDES = re.compile(
+    r"(?P<BUY>^(b|p|l|by|bc|bt[oc]|1|\+1?|long|cover)$|买"
+    r"|\b(buy|bought|bot|purchased?|kauf|achat|compra)\b)"
+    r"|(?P<SELL>^(s|ss|sl|st[oc]|[256]|-1?|short)$|卖"
+    r"|\b(sell|sold|sld|sale|verkauf|vente|venta)\b)"
+    r"|(?P<NO_TRADE>红利|股息|利息|转入|转出|\b(div|interest|fee|tax|transfer|deposit|withdraw"
+    r"|journal|split|reinvest|merger|expir|assign))"
 )
 _REVERSAL = re.compile(r"cancel\w*|cxl|\(ca\.?\)|storno")
-_NOT_DONE = r"^(cancel|cxl|reject|expire|bust|void|delete|revers|unfill|fail|storn|已撤|撤单|废单)"
-_YES = r"^(y|yes|true|1|x)$"
+_NOT_DONE = (
+    r"(?!part).*\b(cancel|reject|expire)|cxl|bust|void|delete|revers|unfill|fail|storn"
+    r"|已撤|撤单|废单|未成交"
+)
+_DONE = r"fill|execut|complete|done"
+_WAITING = r"open|pending|new|work|queue|submit"  # an order, where others are said to be done
+_YES = r"(y|yes|true|1|x)$"
 
 
 class Side(IntEnum):
@@ -36,9 +37,9 @@ class Side(IntEnum):
 
 def read_side(written: str) -> Side:
     text = as_words(written)
-    if _BUY.match(bare := _REVERSAL.sub("", text).strip()) or _SELL.match(bare):
-        return Side.REVERSAL if bare != text else Side.BUY if _BUY.match(text) else Side.SELL
-    return Side.NO_TRADE if _NO_TRADE.search(text) else Side.UNKNOWN if text else Side.BLANK
+    match = _SIDES.search(bare := _REVERSAL.sub("", text).strip())
+    side = Side[str(match.lastgroup)] if match else Side.UNKNOWN if text else Side.BLANK
+    return Side.REVERSAL if bare != text and side in (Side.BUY, Side.SELL) else side
 
 
 class _Sides(Distinct):
@@ -59,12 +60,15 @@ class TradeCells:
         blank = pl.repeat(None, len(block.lines), dtype=pl.String, eager=True)
         prices, _ = self._amounts.read(block.keys.get("price", blank))
         prices[~((prices > 0) & np.isfinite(prices))] = np.nan
+        status = block.keys.get("status", blank)
+        waiting = has_words(status, _WAITING) & has_words(status, _DONE).any()
         return pl.DataFrame(
             {
                 "price": prices,
                 "id": clean_ids(block.keys.get("id", blank)),
                 "side": self._sides.encode(block.keys.get("side", blank)),
-                "cancelled": has_words(block.keys.get("status", blank), self._cancelled),
+                "cancelled": has_words(status, self._cancelled),
+                "waiting": waiting,
             }
         )
 
@@ -80,6 +84,7 @@ class TradeCells:
         backwards = (side == Side.BUY) & (quantities < 0)
         return [
             Fault("", "rows that are not trades", side == Side.NO_TRADE),
+            Fault("", "orders that are not filled", details["waiting"].to_numpy()),
             Fault("", "cancelled rows", cancelled & ~has_id),
             Fault("", "rows with a quantity of zero", (quantities == 0) & ~has_id),
             Fault("side", "rows that say neither buy nor sell", unknown & (quantities != 0)),
