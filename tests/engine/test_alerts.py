@@ -32,6 +32,15 @@ def test_the_settings_hash_follows_the_settings(watch):
     assert len({event["data"]["evidence"]["settings_hash"] for event in watch.stored()}) == 2
 
 
+def test_other_facts_about_a_member_give_another_id_but_the_same_group(watch, tmp_path):
+    other = Timeline(tmp_path / "other")
+    other.sees(), other.sees()
+    other.engine.use_reference(Reference({"a": Account(affiliation="North")}))
+    assert watch.sees("ab") == other.sees("ab")
+    assert watch.alerts[0].subject == other.alerts[0].subject
+    assert watch.alerts[0].id != other.alerts[0].id
+
+
 def test_severity_follows_the_margin(watch):
     watch.restart(critical_margin=10)
     watch.sees(finding("ab", 0.1), finding("cd", 3), finding("ef", 30))

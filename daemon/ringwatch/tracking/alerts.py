@@ -101,7 +101,14 @@ class AlertWriter:
             },
         }
         kind = f"ringwatch.group.{change.kind}"
-        key = content_id(32, self.detector, kind, self.time, group.members)
+        # The records decide the rest, so one id has one content even after a backup is restored.
+        accounts, instruments = (
+            self.relations.reference.accounts,
+            self.relations.reference.instruments,
+        )
+        facts = [*map(accounts.get, group.members), *map(instruments.get, evidence.instruments)]
+        inputs = __version__, self.settings_hash, facts, group.id, verdict.suppressed
+        key = content_id(32, self.detector, kind, self.time, group.members, inputs)
         while key in self.issued:  # late records undid a change and made it again
             key = content_id(32, key)
         self.issued.append(key)
