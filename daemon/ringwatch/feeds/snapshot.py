@@ -18,6 +18,7 @@ class LeftOut(StrEnum):
     FLAT = "flat"
     IDLE = "idle"
     STALE = "stale"
+    ABSENT = "absent"
     CLOSED = "closed"
     THIN = "thin"
 
@@ -32,6 +33,7 @@ _SENTENCES = {
     LeftOut.FLAT: "Its returns do not vary.",
     LeftOut.IDLE: "It is idle in most recent bars.",
     LeftOut.STALE: "Its portfolio has not been updated for too long.",
+    LeftOut.ABSENT: "It is missing from the latest holdings, so it may be in cash.",
     LeftOut.CLOSED: "Its portfolio is closed.",
     LeftOut.THIN: "It holds too few positions to compare.",
 }

@@ -77,7 +77,7 @@ class HoldingsAnalysis:
 
     def propose(self) -> Sequence[Finding]:
         # A market that has shrunk is still run, so that its groups end and its losses are counted.
-        stale = (why is LeftOut.STALE for why in self.left_out.values())
+        stale = (why in (LeftOut.STALE, LeftOut.ABSENT) for why in self.left_out.values())
         if self._too_small and not self._known and sum(stale) < SMALLEST_MARKET:
             raise TooLittleData(
                 f"It takes {SMALLEST_MARKET} portfolios to tell rare positions from popular ones, "

@@ -8,6 +8,8 @@ from sys import intern
 
 import msgspec
 
+REPORTS_KEPT = 3  # so that the last but one can be corrected, and its trades inferred again
+
 
 class _Stored(msgspec.Struct, array_like=True, gc=False):
     bar: int
@@ -16,6 +18,7 @@ class _Stored(msgspec.Struct, array_like=True, gc=False):
     weights: bytes
     edited_at: dict[str, int] | None
     previous: "_Stored | None" = None
+    sold_out_at: int | None = None
 
 
 _decode = msgspec.msgpack.Decoder(_Stored).decode
@@ -29,6 +32,7 @@ class Portfolio:
     weights: "array[float]"
     edited_at: dict[str, int] | None = None  # positions opened, changed or closed since then
     previous: "Portfolio | None" = None  # as it stood in the last earlier bar that had a record
+    sold_out_at: int | None = None  # the first full listing that it missed before this report
 
     @classmethod
     def unpack(cls, packed: bytes | memoryview) -> "Portfolio":
@@ -40,10 +44,30 @@ class Portfolio:
     def copy(self) -> "Portfolio":
         edited_at = self.edited_at and self.edited_at.copy()
         held = self.instruments[:], self.weights[:]
-        return Portfolio(self.bar, self.whole_at, *held, edited_at, self.previous)
+        return Portfolio(self.bar, self.whole_at, *held, edited_at, self.previous, self.sold_out_at)
+
+    def following(self, previous: "Portfolio | None") -> "Portfolio":
+        held = self.instruments, self.weights, self.edited_at
+        return Portfolio(self.bar, self.whole_at, *held, previous, self.sold_out_at)
+
+    def history(self) -> "list[Portfolio]":
+        """The reports that are kept, oldest first."""
+        return [*self.previous.history(), self] if self.previous else [self]
+
+    def overlaps(self, other: "Portfolio") -> bool:
+        return not set(self.instruments).isdisjoint(other.instruments)
+
+    def repeats(self, before: "Portfolio") -> bool:
+        """Whether every position has been sent again, with none opened or closed."""
+        if self.instruments != before.instruments:
+            return False
+        edits, old_edits = self.edited_at or {}, before.edited_at or {}
+        return self.whole_at > before.whole_at or all(
+            edits.get(name) != old_edits.get(name) for name in self.instruments
+        )
 
     def as_of(self, time: int) -> "Portfolio | None":
-        """None if it had no record yet, or has been replaced twice since."""
+        """None if it had no record yet, or that report is no longer kept."""
         return self if self.bar <= time else self.previous and self.previous.as_of(time)
 
     def positions(self) -> dict[str, float]:
@@ -91,10 +115,11 @@ class Portfolio:
 def _to_stored(held: Portfolio) -> _Stored:
     positions = held.instruments, held.weights.tobytes()
     previous = _to_stored(held.previous) if held.previous else None
-    return _Stored(held.bar, held.whole_at, *positions, held.edited_at, previous)
+    return _Stored(held.bar, held.whole_at, *positions, held.edited_at, previous, held.sold_out_at)
 
 
 def _from_stored(stored: _Stored) -> Portfolio:
     positions = list(map(intern, stored.instruments)), array("d", stored.weights)
     previous = _from_stored(stored.previous) if stored.previous else None
-    return Portfolio(stored.bar, stored.whole_at, *positions, stored.edited_at, previous)
+    times = stored.bar, stored.whole_at
+    return Portfolio(*times, *positions, stored.edited_at, previous, stored.sold_out_at)

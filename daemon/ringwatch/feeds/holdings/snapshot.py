@@ -18,14 +18,15 @@ class HoldingsSnapshot(RegularSnapshot):
     indptr: NDArray[np.int64]
     indices: NDArray[np.int32]
     weights: NDArray[np.float64]  # as sent: in any unit, negative for shorts, never zero
-    left_out: Mapping[str, LeftOut]  # stale and closed accounts, which have no row
+    left_out: Mapping[str, LeftOut]  # stale, absent and closed accounts, which have no row
     overdue: Set[str] = frozenset()  # stale ones that may only be filing late
     # What changes in positions show. Quantities are in the unit of the weights, with no prices.
     inferred_trades: TradesSnapshot | None = None
 
     def silent(self, account: str, recovering: bool) -> bool:
-        stale = self.left_out.get(account) is LeftOut.STALE
-        return stale and (recovering or account in self.overdue)
+        why = self.left_out.get(account)
+        late = why is LeftOut.STALE and (recovering or account in self.overdue)
+        return late or why is LeftOut.ABSENT  # a ring may sit in cash between its raids
 
     def left_out_because(self, account: str) -> LeftOut | None:
         return self.left_out.get(account)

@@ -9,9 +9,12 @@ import numpy as np
 from ringwatch.bars import DAY
 from ringwatch.feeds.feed import View
 from ringwatch.feeds.holdings.chart_data import holdings_chart_data
-from ringwatch.feeds.holdings.portfolio import Portfolio
+from ringwatch.feeds.holdings.inference import trades_until
+from ringwatch.feeds.holdings.portfolio import REPORTS_KEPT, Portfolio
+from ringwatch.feeds.holdings.rhythm import Rhythm
 from ringwatch.feeds.holdings.snapshot import HoldingsSnapshot
 from ringwatch.feeds.snapshot import LeftOut
+from ringwatch.feeds.trades.snapshot import TradesSnapshot
 
 _LATE_FILING = 30 * DAY
 
@@ -19,13 +22,15 @@ _LATE_FILING = 30 * DAY
 class HoldingsView(View[HoldingsSnapshot]):
     def __init__(
         self,
-        newest: int,
         accounts: Sequence[str],
         portfolios: Mapping[str, Portfolio],
         stale_after: int,
+        rhythm: Rhythm,
+        trades: TradesSnapshot,
     ) -> None:
-        """The accounts are sorted."""
-        super().__init__(newest)
+        """The accounts are sorted, and the trades are as of the newest bar."""
+        super().__init__(trades.time)
+        self._rhythm, self._trades = rhythm, trades
         self._accounts, self._portfolios, self._stale_after = accounts, portfolios, stale_after
 
     def reporting(self, time: int) -> int:
@@ -35,7 +40,10 @@ class HoldingsView(View[HoldingsSnapshot]):
         return snapshot.size + sum(why is LeftOut.CLOSED for why in snapshot.left_out.values())
 
     def reaches_back_to(self, time: int) -> bool:
-        return all(held.as_of(time) or not held.previous for held in self._portfolios.values())
+        return all(
+            held.as_of(time) or len(held.history()) < REPORTS_KEPT
+            for held in self._portfolios.values()
+        )
 
     def chart_data(
         self, time: int, accounts: Sequence[str], alert: Mapping[str, Any]
@@ -61,6 +69,8 @@ class HoldingsView(View[HoldingsSnapshot]):
                 left_out[account] = LeftOut.STALE
                 if held.bar >= fresh_from - _LATE_FILING:
                     overdue.add(account)
+            elif held.bar < newest and self._rhythm.missed(held, newest) is not None:
+                left_out[account] = LeftOut.ABSENT
             else:
                 accounts.append(account)
                 portfolios.append(held)
@@ -77,4 +87,5 @@ class HoldingsView(View[HoldingsSnapshot]):
             weights=np.frombuffer(bytearray().join([held.weights for held in portfolios])),
             left_out=left_out,
             overdue=overdue,
+            inferred_trades=trades_until(self._trades, newest),
         )
