@@ -152,7 +152,7 @@ def test_portfolios_go_stale_and_are_later_forgotten(book):
         LeftOut.CLOSED,
     )
     book.closes(holdings(33, {"new": {"Y": 1}}))
-    assert book.sql("SELECT key FROM feed_data WHERE typeof(key) = 'text'") == [("new",)]
+    assert book.sql("SELECT key FROM feed_data WHERE key > ''") == [("new",)]
     assert book.sql("SELECT name FROM ids ORDER BY name") == [("Y",), ("new",)]
 
 
