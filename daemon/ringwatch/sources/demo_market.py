@@ -14,7 +14,7 @@ STORY_BARS = 150  # the story is then told again, with other accounts
 REPORT_EVERY = 10  # bars between reports of holdings
 _SECTORS = ("Energy", "Finance", "Health", "Industry", "Retail", "Technology")
 _INSTRUMENTS, _POSITIONS = 1500, 10
-_COMPANY_SIZE = 10
+COMPANY_SIZE = 10
 _TRACKERS = 4  # the first accounts follow one index from the start
 _RING_CORRELATION = 0.93
 
@@ -46,17 +46,17 @@ _HOLDING = (
 
 class DemoMarket:
     def __init__(self, accounts: int = 300, seed: int = 0) -> None:
-        self._companies, self._seed = accounts // _COMPANY_SIZE, seed
+        self._companies, self._seed = accounts // COMPANY_SIZE, seed
         if self._companies < _OUTSIDERS + 2:
-            raise ValueError(f"the story needs {(_OUTSIDERS + 2) * _COMPANY_SIZE} accounts or more")
+            raise ValueError(f"the story needs {(_OUTSIDERS + 2) * COMPANY_SIZE} accounts or more")
         self.accounts = [f"F{number:04}" for number in range(1, accounts + 1)]
-        self._instruments = [f"S{number:04}" for number in range(1, _INSTRUMENTS + 1)]
-        rng = self._rng(0)
+        self.instruments = [f"S{number:04}" for number in range(1, _INSTRUMENTS + 1)]
+        rng = self.rng(0)
         self._sector = rng.integers(len(_SECTORS), size=accounts)
         self._beta = rng.uniform(0.6, 1.2, accounts)
         self._volatility = rng.uniform(0.006, 0.014, accounts)
         popularity = 1 / np.arange(8, _INSTRUMENTS + 8)
-        self._popularity = popularity / popularity.sum()
+        self.popularity = popularity / popularity.sum()
         self._own = [self._portfolio(rng) for _ in range(accounts)]
         self._own[:_TRACKERS] = [self._own[0]] * _TRACKERS
 
@@ -65,22 +65,22 @@ class DemoMarket:
         return Reference(
             {
                 key: Account(
-                    f"Fund {key[1:]}", f"Company {row // _COMPANY_SIZE + 1:02}", row < _TRACKERS
+                    f"Fund {key[1:]}", f"Company {row // COMPANY_SIZE + 1:02}", row < _TRACKERS
                 )
                 for row, key in enumerate(self.accounts)
             },
             {
                 key: Instrument(f"Stock {key[1:]}", _SECTORS[row % len(_SECTORS)])
-                for row, key in enumerate(self._instruments)
+                for row, key in enumerate(self.instruments)
             },
         )
 
     def cast(self, story: int) -> NDArray[np.int64]:
         """The rows of the accounts that play each part in this telling of the story."""
-        rng = self._rng(1, story)
+        rng = self.rng(1, story)
         family, *others = 1 + rng.permutation(self._companies - 1)[: _OUTSIDERS + 1]
-        outsiders = np.array(others) * _COMPANY_SIZE + rng.integers(_COMPANY_SIZE, size=_OUTSIDERS)
-        sisters = family * _COMPANY_SIZE + rng.permutation(_COMPANY_SIZE)[:_SISTERS]
+        outsiders = np.array(others) * COMPANY_SIZE + rng.integers(COMPANY_SIZE, size=_OUTSIDERS)
+        sisters = family * COMPANY_SIZE + rng.permutation(COMPANY_SIZE)[:_SISTERS]
         return np.concatenate([outsiders, sisters])
 
     def batches(self, number: int, bar: int) -> list[ReturnBatch | HoldingsBatch]:
@@ -95,7 +95,7 @@ class DemoMarket:
         return [returns, HoldingsBatch(bar, [HoldingsUpdate(bar, *p, True) for p in portfolios])]
 
     def _returns(self, number: int) -> NDArray[np.float64]:
-        rng = self._rng(2, number)
+        rng = self.rng(2, number)
         own = rng.standard_t(6, len(self.accounts)) * (4 / 6) ** 0.5
         strategies = rng.standard_normal(len(_TRADING))
         for row, strategy in self._followers(_TRADING, number).items():
@@ -108,8 +108,8 @@ class DemoMarket:
     def _holdings(self, number: int) -> list[dict[str, float]]:
         portfolios, story = list(self._own), (number - CALM_BARS) // STORY_BARS
         for row, strategy in self._followers(_HOLDING, number).items():
-            portfolios[row] = self._portfolio(self._rng(3, story, strategy))
-        drift = self._rng(4, number).uniform(0.92, 1.08, (len(portfolios), _POSITIONS)).tolist()
+            portfolios[row] = self._portfolio(self.rng(3, story, strategy))
+        drift = self.rng(4, number).uniform(0.92, 1.08, (len(portfolios), _POSITIONS)).tolist()
         return [
             {
                 name: round(weight * by, 2)
@@ -128,9 +128,9 @@ class DemoMarket:
         return {cast[part]: plot.strategy for plot in current for part in plot.parts}
 
     def _portfolio(self, rng: np.random.Generator) -> dict[str, float]:
-        held = rng.choice(_INSTRUMENTS, _POSITIONS, replace=False, p=self._popularity)
+        held = rng.choice(_INSTRUMENTS, _POSITIONS, replace=False, p=self.popularity)
         weights = rng.uniform(3, 9, _POSITIONS).tolist()
-        return {self._instruments[row]: weight for row, weight in zip(held, weights, strict=True)}
+        return {self.instruments[row]: weight for row, weight in zip(held, weights, strict=True)}
 
-    def _rng(self, *purpose: int) -> np.random.Generator:
+    def rng(self, *purpose: int) -> np.random.Generator:
         return np.random.default_rng([self._seed, *purpose])

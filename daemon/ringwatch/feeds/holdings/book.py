@@ -122,6 +122,6 @@ class HoldingsBook(Feed[HoldingsBatch]):
 
     def _begin_report(self, reports: list[Portfolio], bar: int) -> None:
         for before, report in pairwise(reports):
-            if report.bar == bar:
+            if bar in (before.bar, report.bar):
                 report.forget_edits(bar - self._kept_for)
-                report.sold_out_at = self._rhythm.sold_out_at(before, bar)
+                report.sold_out_at = self._rhythm.sold_out_at(before, report.bar)

@@ -12,6 +12,7 @@ from ringwatch.bars import DAY
 from ringwatch.feeds.holdings.portfolio import Portfolio
 
 _RETURNING = 0.75  # of the last bar's accounts, in a full listing
+_FEWEST_REPEATS = 5  # fewer may be day traders in a feed of changes
 _RECENT_BARS = 10
 _FEWEST_LISTINGS = 2
 _PROMPT = 7 * DAY  # slower feeds have late filers
@@ -40,7 +41,9 @@ class Rhythm:
             if (before := held.previous) and bars and before.bar == bars[-1] and before.instruments:
                 returning += 1
                 repeated += held.repeats(before)
-        full = bool(bars) and returning > _RETURNING * sizes[-1] and 2 * repeated >= returning
+        full = (
+            repeated >= max(returning / 2, _FEWEST_REPEATS) and returning > _RETURNING * sizes[-1]
+        )
         return Rhythm((*bars, bar), (*sizes, size), (*self.full[kept], full))
 
     def missed(self, held: Portfolio, time: int) -> int | None:
