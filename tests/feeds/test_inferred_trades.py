@@ -142,9 +142,7 @@ def test_a_crash_that_pushes_a_stock_off_the_list_is_no_trade():
     whole = TOP_TEN | {"X": 1.0}
     after = {"a": drifted(without(TOP_TEN, "T0")) | {"N": 2.9}}
     after |= dict.fromkeys("bc", drifted(whole | {"T0": 2.0}))
-    others = {account: {f"U{n}": 5.0 for n in range(10)} for account in "defghijk"}
-    before = {"a": TOP_TEN, "b": whole, "c": whole}
-    assert between(before | others, after | others) == set()
+    assert between({"a": TOP_TEN, "b": whole, "c": whole}, after) == set()
 
 
 def test_a_full_report_between_top_ten_lists_is_no_trade():
@@ -158,11 +156,9 @@ def test_a_quarterly_top_ten_in_shares_does_not_show_where_it_is_cut():
     assert between({"a": shares}, {"a": without(shares, "T0") | {"N": 900_000}}, 91) == set()
 
 
-def test_ten_positions_are_no_top_ten_where_others_hold_more():
-    others = {f"o{n}": {f"S{k}": 1 for k in range(n)} for n in range(8, 15)}
-    after = without(TOP_TEN, "T9") | {"N": 0.5}
-    found = between({"a": TOP_TEN} | others, {"a": after} | others)
-    assert found == {"1 a sells T9", "1 a buys N"}
+def test_an_eleventh_position_shows_that_the_list_is_whole():
+    book = Book().report(0, {"a": TOP_TEN}).report(1, {"a": TOP_TEN | {"N": 0.5}})
+    assert book.report(2, {"a": TOP_TEN}).trades() == {"1 a buys N", "2 a sells N"}
 
 
 def test_a_late_report_takes_its_place_and_a_correction_replaces_its_trades():

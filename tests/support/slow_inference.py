@@ -62,12 +62,10 @@ def _shared_move(name, unit, pairs):
     return middle if agreeing >= 2 and 2 * agreeing > len(movers) + steady[unit] else 0
 
 
-def _is_cut(listed, other, days, pairs):
+def _is_cut(listed, other, days):
     size = len(listed)
-    lengths = Counter(len(side) for pair in pairs for side in (pair.old, pair.new))
     round_number = size % 5 == 0 and size >= (5 if days >= 20 else 10)
-    piled_up = lengths[size] > 2 * sum(lengths[size + more] for more in range(1, 5))
-    return round_number and piled_up and not size < len(other) < size + 5
+    return round_number and not size < len(other) < size + 5
 
 
 def _traded(pair, name, pairs):
@@ -83,7 +81,7 @@ def _traded(pair, name, pairs):
         traded = _resized(pair, name) and clear(pair.moves[name]) and not doubted
         return after - before * exp(shared) if traded else 0
     lacking, holding = (pair.old, pair.new) if after else (pair.new, pair.old)
-    if not (before and after) and _is_cut(lacking, holding, pair.days, pairs):
+    if not (before and after) and _is_cut(lacking, holding, pair.days):
         if pair.unchanged and _gross(pair.new) > 200 and pair.days >= 20:
             return 0
         smallest = min(map(abs, lacking.values())) * (exp(pair.scale) if after else 1)

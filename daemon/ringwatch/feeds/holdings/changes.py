@@ -15,9 +15,9 @@ Pair = tuple[Portfolio, Portfolio]  # an account's report, after the one before 
 Encode = Callable[[list[str]], NDArray[np.int32]]
 
 # Moves are logarithms of the ratio of two weights, less the move of the portfolio as a whole.
-SMALLEST_MOVE = np.log(1.25)
-PRICE_MOVE_IN_A_DAY = 0.06  # it grows with the square root of time
-LIST_STEP = 5  # lists of largest positions are cut at a multiple of this
+_SMALLEST_MOVE = np.log(1.25)
+_PRICE_MOVE_IN_A_DAY = 0.06  # it grows with the square root of time
+_LIST_STEP = 5  # lists of largest positions are cut at a multiple of this
 _ROUNDING = 0.001  # of the whole portfolio
 _NEW_UNIT = np.log(50)
 _MOST_PERCENT = 200
@@ -25,7 +25,7 @@ _PERIODIC_DAYS = 20
 
 # What an account's weights seem to be. Prices move values, and splits move share counts.
 VALUES, SHARES, EITHER = range(3)
-RESIZED, ONLY_POSITION, OPENED_OR_CLOSED = range(3)
+RESIZED, ONLY_POSITION, OPENED_OR_CLOSED, ON_OR_OFF_A_LIST = range(4)
 CHANGE = np.dtype(
     [
         ("account", np.int32),
@@ -34,14 +34,13 @@ CHANGE = np.dtype(
         ("after", np.float32),
         ("move", np.float32),  # for an opening or closing, the least that a cut list allows
         ("margin", np.float32),  # a smaller move is not clearly a trade
-        ("hidden_by", np.uint16),  # the length of a list that it may only have been missing from
         ("kind", np.uint8),
         ("unit", np.uint8),
     ]
 )
 
 # A fact is a subject and a number in one integer, so that facts can be counted.
-STEADY_VALUE, STEADY_SHARES, LIST_LENGTH, RESCALED = VALUES, SHARES, 2, 3
+STEADY_VALUE, STEADY_SHARES, RESCALED = VALUES, SHARES, 2
 
 
 def fact(subject: int | NDArray[np.integer], number: NDArray[np.generic]) -> NDArray[np.int64]:
@@ -140,9 +139,9 @@ def compare_reports(
         else:
             found["before"] = rescaled(places)
         longer = (side.lengths - other.lengths)[of]  # by a little, it shows that there is no cut
-        cut = (other.lengths[of] % LIST_STEP == 0) & ((longer <= 0) | (longer >= LIST_STEP))
-        cut &= (other.lengths[of] > LIST_STEP) | (days[of] >= _PERIODIC_DAYS)  # a factsheet's five
-        found["hidden_by"] = np.where(cut, other.lengths[of], 0).clip(max=2**16 - 1)
+        cut = (other.lengths[of] % _LIST_STEP == 0) & ((longer <= 0) | (longer >= _LIST_STEP))
+        cut &= (other.lengths[of] > _LIST_STEP) | (days[of] >= _PERIODIC_DAYS)  # a factsheet's five
+        found["kind"][cut] = ON_OR_OFF_A_LIST
         above = np.log(abs(side.weights[places])) - np.log(other.smallest[of]) - sign * scale[of]
         found["move"] = sign * above.clip(0) * ranked[of]
         changes.append(found)
@@ -150,14 +149,15 @@ def compare_reports(
     witness = np.where(unit == EITHER, unchanged > 0, unit)[owner[steady]]
     facts = (
         fact(witness, new.codes[now[steady]]),
-        fact(LIST_LENGTH, np.concatenate([old.lengths, new.lengths])),
         fact(RESCALED, (abs(scale) > margin)[kept > 1]),
     )
     return np.concatenate(changes), np.concatenate(facts)
 
 
 def _margin(days: Floats, unit: NDArray[np.int_]) -> Floats:
-    margin: Floats = SMALLEST_MOVE + PRICE_MOVE_IN_A_DAY * np.sqrt(days.clip(1)) * (unit != SHARES)
+    margin: Floats = _SMALLEST_MOVE + _PRICE_MOVE_IN_A_DAY * np.sqrt(days.clip(1)) * (
+        unit != SHARES
+    )
     return margin
 
 

@@ -52,11 +52,11 @@ class Evidence(NamedTuple):
         kind, move, margin = changes["kind"], changes["move"], changes["margin"]
         shared = self._shared_moves()
         clear = np.where(move > 0, move - shared.clip(0), shared.clip(max=0) - move) > margin
-        clear |= (kind == ch.OPENED_OR_CLOSED) & ~self._cut_at(changes["hidden_by"])
+        clear |= kind == ch.OPENED_OR_CLOSED
         same_unit, rescaled = self._count(ch.RESCALED, np.arange(2))
         if rescaled > _RESCALED_SHARE * (same_unit + rescaled):
             clear &= kind != ch.ONLY_POSITION
-        before = changes["before"] * np.exp(np.where(kind == ch.OPENED_OR_CLOSED, 0, shared))
+        before = changes["before"] * np.exp(np.where(_resized(changes), shared, 0))
         quantities = (changes["after"] - before).astype(np.float32)
         found = np.flatnonzero(clear & (quantities != 0))
         found = found[np.lexsort((changes["instrument"][found], changes["account"][found]))]
@@ -72,20 +72,13 @@ class Evidence(NamedTuple):
             np.append(self.facts, -1)[places] == wanted, np.append(self.counts, 0)[places], 0
         )
 
-    def _cut_at(self, lengths: NDArray[np.uint16]) -> NDArray[np.bool_]:
-        """Lists are cut at a length if reports pile up there, with few that are a little longer."""
-        distinct, places = np.unique(lengths, return_inverse=True)
-        counts = self._count(ch.LIST_LENGTH, distinct[:, None] + np.arange(ch.LIST_STEP))
-        cut: NDArray[np.bool_] = (distinct > 0) & (counts[:, 0] > 2 * counts[:, 1:].sum(axis=1))
-        return cut[places]
-
     def _shared_moves(self) -> NDArray[np.float32]:
         """For each change, the move that most holders of the instrument had: a price or a split."""
         changes = self.changes
         codes, instrument = np.unique(changes["instrument"], return_inverse=True)
         steady = [self._count(subject, codes) for subject in (ch.STEADY_VALUE, ch.STEADY_SHARES)]
         steady.append(np.minimum(*steady))
-        resized = np.flatnonzero(changes["kind"] != ch.OPENED_OR_CLOSED)
+        resized = np.flatnonzero(_resized(changes))
         if not len(resized):
             return np.zeros(len(changes), np.float32)
         resized = resized[np.lexsort((changes["move"][resized], instrument[resized]))]
@@ -96,3 +89,7 @@ class Evidence(NamedTuple):
         agreeing = np.bincount(of, agrees, len(codes))
         most = (agreeing >= 2) & (2 * agreeing > moved + np.array(steady))  # by unit
         return np.where(most[changes["unit"], instrument], middle[instrument], 0).clip(-15, 15)
+
+
+def _resized(changes: NDArray[np.void]) -> NDArray[np.bool_]:
+    return np.isin(changes["kind"], (ch.RESIZED, ch.ONLY_POSITION))

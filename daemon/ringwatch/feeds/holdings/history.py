@@ -24,8 +24,10 @@ def with_update(
     earlier = [held for held in reports if held.bar < bar]
     later = [held.copy() for held in reports[len(earlier) :]]
     if not (later and later[0].bar == bar) and (earlier or len(reports) < REPORTS_KEPT):
-        later.insert(0, earlier[-1].copy() if earlier else _empty(bar))
-        later[0].bar, later[0].sold_out_at = bar, None
+        report = earlier[-1].copy() if earlier else _empty(bar)
+        report.bar, report.sold_out_at = bar, None
+        report.previous = earlier[-1] if earlier else None
+        later.insert(0, report)
     return earlier + later if sum(apply(held, update) for held in later) else None
 
 
