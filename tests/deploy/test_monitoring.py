@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 from harness.daemon import Daemon, wait_for
+from ringwatch.catalog import DETECTORS
 from tests.support.programs import program
 from tests.support.receivers import dead_end
 
@@ -72,6 +73,8 @@ def test_every_panel_has_data_a_unit_and_a_description(panel, demo, query):
         assert any(found["value"][1] != "NaN" for found in series), expression
         for label in re.findall(r"{{(\w+)}}", target["legendFormat"]):
             assert label in series[0]["metric"]
+        if "{{detector}}" in target["legendFormat"] and "> 0" not in expression:
+            assert {found["metric"]["detector"] for found in series} == set(DETECTORS)
 
 
 def test_dashboard_links_open_console_pages(demo):
