@@ -1,6 +1,7 @@
 """The `[files]` settings."""
 
 import io
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, field_validator
@@ -73,6 +74,9 @@ class FileSettings(Section):
     """The last of two values for an account and time wins. `check` refuses many such clashes."""
     max_values: int = Field(100_000_000, ge=1, lt=2**31)
     """An input with more values than this is refused. Reading takes up to 50 bytes for each."""
+
+    def encoding_of(self, path: Path) -> str:
+        return self.encodings.get(path.name, self.encoding)
 
     @field_validator("separator", "decimal", mode="before")
     @classmethod

@@ -19,6 +19,7 @@ _SPACED = r"^[0-9]{1,3}(?:[ '\x{2019}][0-9]{3})+(?:[.,][0-9]*)?$"
 _SHOWS_POINT = r"^-?(?:(?:0|[0-9]{4,})\.[0-9]+|[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,}))$"
 
 Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 
 
 class Amounts:

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from ringwatch.bars import DAY, Bars, format_time
 from ringwatch.sources.files.distinct import Codes
 from ringwatch.sources.files.headers import ROLES, Chosen, match_header
-from ringwatch.sources.files.one_file import FileFacts
 from ringwatch.sources.files.report import Report, listed, quoted
+from ringwatch.sources.files.rows import FileFacts
 
 _FRIDAY, _SUNDAY = 4, 6
 _EASTERNMOST_MIDNIGHT = 10 * 3_600_000  # as a time of day in UTC

@@ -19,9 +19,10 @@ from ringwatch.sources.files.joining import join_batches
 from ringwatch.sources.files.messages import Messages, gather_messages, read_messages
 from ringwatch.sources.files.portfolios import Portfolios, make_portfolios
 from ringwatch.sources.files.prices import to_returns
+from ringwatch.sources.files.reading import check_size, read_rows
 from ringwatch.sources.files.reference import with_names
 from ringwatch.sources.files.report import Report, counted, name_files
-from ringwatch.sources.files.rows import Rows, check_size, read_rows
+from ringwatch.sources.files.rows import Rows
 from ringwatch.sources.files.series import Series, is_first, join_series, make_series
 from ringwatch.sources.files.times import Until
 from ringwatch.sources.files.trades import Trades, make_trades

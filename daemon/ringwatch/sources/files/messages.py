@@ -23,8 +23,8 @@ from ringwatch.sources.files.formats.text import read_block
 from ringwatch.sources.files.headers import ROLES, Kind, find_roles
 from ringwatch.sources.files.joining import join_batches
 from ringwatch.sources.files.opening import JSON, Source, explaining, split_suffix
+from ringwatch.sources.files.reading import check_size
 from ringwatch.sources.files.report import Report
-from ringwatch.sources.files.rows import check_size
 from ringwatch.sources.files.series import too_many
 from ringwatch.sources.files.times import Until
 from ringwatch.sources.files.units import not_fractions
@@ -71,7 +71,7 @@ def read_messages(source: Source, kind: Kind, settings: Settings, report: Report
     if as_table or kind not in FEEDS or split_suffix(source.path)[1] not in JSON:
         return []
     decoder: Decoder = resolve_name(FEEDS[kind].decoder)(settings.bars)
-    encoding = options.encodings.get(source.path.name, options.encoding)
+    encoding = options.encoding_of(source.path)
     now, lines, batches, rejected = to_millis(datetime.now(UTC)), 0, list[Batch](), list[str]()
     with explaining(source.path, encoding), source.open() as raw:
         for records in _records(io.TextIOWrapper(raw, encoding)):

@@ -3,13 +3,11 @@
 import re
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ringwatch.sources.files.amounts import Floats
+from ringwatch.sources.files.amounts import Floats, Mask
 from ringwatch.sources.files.distinct import Codes
 from ringwatch.sources.files.headers import Kind
 
-Mask = NDArray[np.bool_]
 # 99, 99.9, 999, 9999.99 and the like, and the same as percentages.
 _NINES = np.array([(10**n - 1) / 10**places for n in range(2, 10) for places in range(n + 1)])
 _SUM = r"((grand |sub-? ?)?totals?|summe|gesamt\w*|net assets)"

@@ -1,16 +1,15 @@
 """Reading one file of returns, prices or holdings into codes and numbers."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from ringwatch.limits import MAX_RETURN, MAX_WEIGHT
+from ringwatch.limits import MAX_QUANTITY, MAX_RETURN, MAX_WEIGHT
 from ringwatch.settings.files import FileSettings
-from ringwatch.sources.files.amounts import Amounts, Floats
+from ringwatch.sources.files.amounts import Amounts, Floats, Mask
 from ringwatch.sources.files.distinct import BLANK, Codes, Distinct, as_text, clean_ids
 from ringwatch.sources.files.formats.table import Block, text_series
 from ringwatch.sources.files.headers import VALUE_ROLE, Kind
@@ -18,7 +17,8 @@ from ringwatch.sources.files.layout import Layout
 from ringwatch.sources.files.opening import name_parts
 from ringwatch.sources.files.position_cells import PositionCells, with_options
 from ringwatch.sources.files.report import Report, quoted
-from ringwatch.sources.files.skipping import Fault, Mask, Skipped
+from ringwatch.sources.files.rows import FileFacts
+from ringwatch.sources.files.skipping import Fault, Skipped
 from ringwatch.sources.files.tables_within import refuse_sections, repeated_headers
 from ringwatch.sources.files.times import FUTURE, split_quarter_hours
 from ringwatch.sources.files.trade_cells import TradeCells
@@ -30,27 +30,6 @@ class Values(NamedTuple):
     codes: dict[str, Codes]  # of their times and ids, and their lines
     numbers: Floats
     details: pl.DataFrame  # what else their kind of row says
-
-
-@dataclass
-class FileFacts:
-    """What is kept of a file, for the checks that wait until every file has been read."""
-
-    kind: Kind
-    where: str
-    place: str  # the words that go before a line's number
-    header: tuple[str, ...]
-    is_workbook: bool
-    percent_header: bool
-    times: Codes = field(default_factory=lambda: np.zeros(0, np.int32))  # each that it mentions
-    signed: str = ""  # where a value has a % sign
-    unsigned: str = ""  # where one has none
-    lacks_side: bool = False  # and has columns to spare, one of which may be it
-    second_table: int = 0  # the line on which its header first comes again
-    shares_account: bool = False  # it has the one that --account gives to every file
-    used: set[str] = field(default_factory=set)  # the roles that got the header chosen for them
-    id_pairs: list[pl.DataFrame] = field(default_factory=list)  # tickers, with securities' ids
-    id_headers: tuple[str, ...] = ()  # their role, and the two headers
 
 
 class OneFile:
@@ -162,7 +141,7 @@ class OneFile:
             for role, coder in coders.items()
         }
         self._mention(codes["time"])
-        most = MAX_RETURN if kind == "returns" else MAX_WEIGHT
+        most = {"returns": MAX_RETURN, "trades": MAX_QUANTITY}.get(kind, MAX_WEIGHT)
         keep = np.abs(numbers) <= most
         for each in codes.values():
             keep &= each >= 0

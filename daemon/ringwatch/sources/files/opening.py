@@ -92,7 +92,7 @@ def name_parts(path: Path, pattern: str | None) -> dict[str, str]:
 def open_tables(source: Source, kind: str, options: FileSettings) -> Iterator[list[Table]]:
     """One table, or a workbook's sheets. A failure while they are read becomes a UserError."""
     path, file, (_, suffix) = source.path, source.file, split_suffix(source.path)
-    encoding = options.encodings.get(path.name, options.encoding)
+    encoding = options.encoding_of(path)
     with explaining(path, encoding):
         if isinstance(file, pl.LazyFrame):
             yield [open_frame(file)]

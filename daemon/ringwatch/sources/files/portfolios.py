@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from ringwatch.errors import UserError
 from ringwatch.feeds.holdings.batch import HoldingsBatch, HoldingsUpdate
 from ringwatch.limits import MAX_POSITIONS, MAX_WEIGHT
-from ringwatch.sources.files.amounts import Floats
+from ringwatch.sources.files.amounts import Floats, Mask
 from ringwatch.sources.files.distinct import Codes, sort_names
-from ringwatch.sources.files.not_data import Mask, find_totals, is_cash, is_just_total
+from ringwatch.sources.files.not_data import find_totals, is_cash, is_just_total
 from ringwatch.sources.files.report import Report
 from ringwatch.sources.files.rows import Rows
 from ringwatch.sources.files.series import (

@@ -1,9 +1,7 @@
 """The accounts and instruments files."""
 
-import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from functools import lru_cache, partial
+from functools import partial
 from typing import TypeVar
 
 from ringwatch.errors import UserError
@@ -15,19 +13,12 @@ from ringwatch.sources.files.arranging import choose_layout
 from ringwatch.sources.files.distinct import as_text, clean_id, clean_text, note_spoiled
 from ringwatch.sources.files.finding import Input, find_sources
 from ringwatch.sources.files.headers import ROLES, Kind
-from ringwatch.sources.files.not_data import is_just_total
 from ringwatch.sources.files.opening import Source, open_tables
+from ringwatch.sources.files.reference_cells import is_remark, make_account, make_instrument
 from ringwatch.sources.files.report import Report, counted, listed, quoted
 
 Entry = TypeVar("Entry", Account, Instrument)
 MAX_ENTRIES = 10_000_000
-# Read as text, these would give strangers one affiliation, and hold back alerts about them.
-_UNKNOWN = frozenset(
-    {"-", "--", "\u2013", "\u2014", "?", "na", "n/a", "n.a.", "#n/a", "nan", "null", "\\n"}
-    | {"none", "unknown", "#ref!", "#value!"}
-)
-_YES = frozenset({"true", "t", "yes", "y", "x", "passive", "是"})
-_NO = frozenset({"", "false", "f", "no", "n", "active", "否"}) | _UNKNOWN
 
 
 def read_reference(
@@ -40,8 +31,8 @@ def read_reference(
     options, used = settings.files, set[str]()
     accounts, instruments = accounts or settings.accounts, instruments or settings.instruments
     reference = Reference(
-        _read(accounts, "accounts", _account, options, used, report),
-        _read(instruments, "instruments", _instrument, options, used, report),
+        _read(accounts, "accounts", make_account, options, used, report),
+        _read(instruments, "instruments", make_instrument, options, used, report),
     )
     roles = [
         *(ROLES["accounts"] if accounts else ()),
@@ -60,11 +51,11 @@ def columns_used(
 ) -> set[str]:
     """The roles for which --column names a header of the accounts or instruments file."""
     options, used = settings.files, set[str]()
-    _read(accounts or settings.accounts, "accounts", _account, options, used, lambda _: None)
+    _read(accounts or settings.accounts, "accounts", make_account, options, used, lambda _: None)
     _read(
         instruments or settings.instruments,
         "instruments",
-        _instrument,
+        make_instrument,
         options,
         used,
         lambda _: None,
@@ -100,44 +91,6 @@ def unmatched(kind: Kind, known: Mapping[str, object], ids: Sequence[str]) -> li
     return [line]
 
 
-def _account(
-    spellings: dict[str, str], name: str, affiliation: str, passive: str, portfolio: str
-) -> Account:
-    shared = "" if portfolio.lower() in _UNKNOWN else clean_id(portfolio)
-    return Account(name, _category(spellings, affiliation), _is_set(passive), shared)
-
-
-def _instrument(spellings: dict[str, str], name: str, sector: str) -> Instrument:
-    return Instrument(name, _category(spellings, sector))
-
-
-@lru_cache(maxsize=64)
-def _is_set(passive: str) -> bool:
-    if passive.lower() in _YES | _NO:
-        return passive.lower() in _YES
-    with suppress(ValueError):
-        if (number := float(passive.replace(",", "."))) in (0, 1):
-            return number == 1
-    raise ValueError(f"passive is {quoted(passive)}; write 1 or 0")
-
-
-def _category(spellings: dict[str, str], text: str) -> str:
-    """`Alpha Ltd.` and `ALPHA LTD` are one company, under the spelling that came first."""
-    if text not in spellings:
-        key = " ".join(unicodedata.normalize("NFKC", text).casefold().rstrip(".").split())
-        unknown = text.lower() in _UNKNOWN or key in _UNKNOWN
-        spellings[text] = "" if unknown else spellings.setdefault(key, text)
-    return spellings[text]
-
-
-def _is_remark(name: str, cells: list[str]) -> bool:
-    """A footer or a row of totals: words with no details, where an id would be."""
-    if cells[0]:
-        return False
-    wordy = name.count(" ") > 1 or ": " in name or not any(map(str.isalnum, name))
-    return is_just_total(name) or (wordy and not any(cells))
-
-
 def _read(
     given: Input | None,
     kind: Kind,
@@ -156,7 +109,7 @@ def _read(
     for file in find_sources([given], report):
         for place, line, (written, *cells) in _rows(file, kind, options, used, report):
             name = clean_id(written)
-            if not 0 < len(name) <= MAX_ID_LENGTH or _is_remark(name, cells):
+            if not 0 < len(name) <= MAX_ID_LENGTH or is_remark(name, cells):
                 if text := name or next(filter(None, cells), ""):
                     example = f"{place} {line} ({quoted(text)})"
                     report.note(f"skipped rows with no {kind[:-1]}", [example])

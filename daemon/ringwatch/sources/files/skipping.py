@@ -6,17 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from ringwatch.limits import MAX_ID_LENGTH
-from ringwatch.sources.files.amounts import Floats
+from ringwatch.sources.files.amounts import Floats, Mask
 from ringwatch.sources.files.distinct import BLANK, UNUSABLE, Codes
 from ringwatch.sources.files.formats.table import Block
 from ringwatch.sources.files.layout import Layout
 from ringwatch.sources.files.report import EXAMPLES, Report, listed, quoted
 from ringwatch.sources.files.times import FUTURE
 
-Mask = NDArray[np.bool_]
 # A few bad rows are skipped. More than these shares mean that the file was misunderstood.
 _MOST_UNREADABLE = 0.1
 _MOST_WITH_NO_INSTRUMENT = 0.5  # cash and bonds often have no ticker

@@ -6,6 +6,7 @@ from enum import IntEnum
 import numpy as np
 import polars as pl
 
+from ringwatch.limits import MAX_PRICE
 from ringwatch.sources.files.amounts import Amounts, Floats
 from ringwatch.sources.files.distinct import Distinct, as_words, clean_ids, has_words
 from ringwatch.sources.files.formats.table import Block
@@ -59,7 +60,7 @@ class TradeCells:
         """Read before the quantities, because prices show which mark is the decimal one."""
         blank = pl.repeat(None, len(block.lines), dtype=pl.String, eager=True)
         prices, _ = self._amounts.read(block.keys.get("price", blank))
-        prices[~((prices > 0) & np.isfinite(prices))] = np.nan
+        prices[~((prices > 0) & (prices <= MAX_PRICE))] = np.nan
         status = block.keys.get("status", blank)
         waiting = has_words(status, _WAITING) & has_words(status, _DONE).any()
         return pl.DataFrame(

@@ -7,8 +7,8 @@ from ringwatch.bars import DAY
 from ringwatch.sources.files.amounts import Floats
 from ringwatch.sources.files.headers import VALUE_ROLE
 from ringwatch.sources.files.not_data import missing_codes
-from ringwatch.sources.files.one_file import FileFacts
 from ringwatch.sources.files.report import Report, listed
+from ringwatch.sources.files.rows import FileFacts
 
 # No ordinary account moves by this much in a typical day, or in a typical longer period.
 _LARGEST_DAILY_MOVE = 0.1
