@@ -29,6 +29,10 @@ def p_value(log10_p: float) -> Markup:
     return Markup("{:.1f}&times;10<sup>&minus;{}</sup>").format(digits, -exponent)
 
 
+def probability(value: float) -> Markup:
+    return p_value(math.log10(value))
+
+
 def label(name: str) -> str:
     return _LABELS.get(name) or name.rpartition(".")[2].replace("_", " ").capitalize()
 
@@ -72,5 +76,5 @@ def indented(value: object) -> str:
     return json.dumps(value, indent=1, ensure_ascii=False)
 
 
-_ALL = (when, p_value, label, change, duration, amount, figure, plural, segment, indented)
+_ALL = (when, p_value, probability, label, change, duration, amount, figure, plural, indented)
 FILTERS = {function.__name__: function for function in _ALL}

@@ -17,8 +17,12 @@ ORDERS = {
     "oldest": "time, priority, number",
     "largest": "size DESC, priority DESC, number DESC",
 }
-_MOST_COUNTED = 1000
-_TAGGED = " AND EXISTS (SELECT 1 FROM case_tags WHERE number = found.number AND tag = ?)"
+_MOST_COUNTED = 500
+# In this index one tag's cases lie side by side, so that few pages of the file are read.
+_TAGGED = (
+    " AND EXISTS (SELECT 1 FROM case_tags INDEXED BY case_tags_by_priority WHERE tag = ? AND"
+    " (kind, priority, time, number) = (found.kind, found.priority, found.time, found.number))"
+)
 _IN_PERIOD = "USING (seq) WHERE alerts.time >= ? AND alerts.time < ?"
 # The times of a case's first and last alerts are at hand, and mostly settle it. The plus sign
 # keeps SQLite to the index that has the order.

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 _MOST_ACCOUNTS = 24
 _RADIUS = 112
+_ROW_HEIGHT = 48
 _CLEARANCE = 13  # between a node's centre and the end of a line
 Point = tuple[float, float]
 
@@ -24,6 +25,11 @@ class LinkGraph:
     size: ClassVar = 280
     nodes: dict[str, Point]
     edges: list[Edge]
+
+    @property
+    def view_box(self) -> str:
+        heights = [y for _, y in self.nodes.values()]
+        return f"0 {min(heights) - 20:.0f} {self.size} {max(heights) - min(heights) + 40:.0f}"
 
 
 def graph_links(
@@ -48,8 +54,9 @@ def _in_columns(
     within = any((link["source"] in first) == (link["target"] in first) for link in links)
     if within or max(map(len, columns)) > _MOST_ACCOUNTS // 2:
         return {}
+    height = min(LinkGraph.size, _ROW_HEIGHT * max(map(len, columns)))
     return {
-        account: (x, round(LinkGraph.size * (place + 0.5) / len(column), 1))
+        account: (x, round(height * (place + 0.5) / len(column), 1))
         for x, column in zip((40, LinkGraph.size - 40), columns, strict=True)
         for place, account in enumerate(column)
     }

@@ -9,6 +9,7 @@ import numpy as np
 
 _MOST_ROWS = 40
 _EPISODE_WIDTH = 20
+_LAG_WIDTH = 7
 _DATE_WIDTH = 84
 
 
@@ -79,12 +80,18 @@ def _marks(episode: Mapping[str, Any], x: float, rows: Mapping[str, float]) -> l
     for trade in episode.get("trades") or ():
         if trade["account"] in rows:
             fills.setdefault(trade["account"], {}).setdefault(trade.get("side"), []).append(trade)
+    # A lag is mostly too short for the time axis, so those who came later stand a little aside.
+    times = [_seconds(trade) for trade in episode.get("trades") or ()] or [0]
+
+    def lag(trade: Mapping[str, Any]) -> float:
+        return _LAG_WIDTH * (_seconds(trade) - min(times)) / (max(times) - min(times) or 1)
+
     return [
-        Mark(round(x + 8 * place - 4 * (len(sides) - 1), 1), rows[account], trades)
+        Mark(round(x + lag(trades[0]) + 8 * place, 1), rows[account], trades)
         for account, sides in fills.items()
         for place, trades in enumerate(sides.values())
     ]
 
 
-def _seconds(episode: Mapping[str, Any]) -> float:
-    return datetime.fromisoformat(episode["time"]).timestamp()
+def _seconds(event: Mapping[str, Any]) -> float:
+    return datetime.fromisoformat(event["time"]).timestamp()
