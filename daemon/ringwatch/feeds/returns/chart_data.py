@@ -14,12 +14,13 @@ _LEAD_IN = 40  # bars before a long window, to show what changed
 def returns_chart_data(
     snapshot: ReturnsSnapshot, accounts: Sequence[str], alert: Mapping[str, Any]
 ) -> dict[str, Any]:
-    count = max(_USUAL_BARS, alert["evidence"].get("window", {}).get("bars", 0) + _LEAD_IN)
+    times = list(map(format_time, snapshot.bars.tolist()))
+    start = (alert["evidence"].get("window") or {}).get("start")
+    count = max(_USUAL_BARS, sum(time >= start for time in times) + _LEAD_IN if start else 0)
     places = {account: place_of(snapshot, account) for account in accounts}
     returns = {
         account: snapshot.values[-count:, place].astype(float).round(7).tolist()
         for account, place in places.items()
         if place >= 0
     }
-    times = snapshot.bars[-count:].tolist() if returns else []
-    return {"times": list(map(format_time, times)), "returns": returns}
+    return {"times": times[-count:] if returns else [], "returns": returns}

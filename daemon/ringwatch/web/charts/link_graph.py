@@ -17,7 +17,7 @@ class Edge:
     link: Mapping[str, Any]
     path: str
     arrow: str
-    width: float
+    strength: float  # its matches, as a share of the most that any link has
 
 
 @dataclass(frozen=True)
@@ -86,5 +86,5 @@ def _edge(link: Mapping[str, Any], nodes: Mapping[str, Point], most: float) -> E
         link,
         path=through(start, tip - 4 * along),
         arrow=through(tip, *wings) + "z",
-        width=round(1 + 2.5 * (link.get("matches") or 1) / most, 1),
+        strength=(link.get("matches") or 1) / most,
     )
