@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import chain, groupby
+from itertools import chain, compress, count, groupby, repeat
 from pkgutil import resolve_name
 
 import numpy as np
@@ -43,7 +43,7 @@ class Messages:
         self.stamps = np.array([(batch.bar, batch.times[0]) for batch in self.ordered])
         accounts, instruments = set[str](), set[str]()
         for batch in self.ordered:
-            accounts.update(map(batch.accounts.__getitem__, np.unique(batch.codes).tolist()))
+            accounts.update(map(batch.accounts.__getitem__, batch.codes.tolist()))
             if isinstance(batch, HoldingsBatch):
                 instruments.update(*(update.positions for update in batch.updates))
             elif isinstance(batch, TradeBatch):
@@ -128,7 +128,7 @@ def _records(file: io.TextIOWrapper) -> Iterator[list[Record]]:
     done = 0
     while text := read_block(file):
         lines = text.removeprefix("\ufeff").removesuffix("\n").encode().split(b"\n")
-        yield [(number, None, line) for number, line in enumerate(lines, done + 1) if line.strip()]
+        yield list(compress(zip(count(done + 1), repeat(None), lines), map(bytes.strip, lines)))
         done += len(lines)
 
 
