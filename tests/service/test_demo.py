@@ -15,6 +15,7 @@ from ringwatch.service.demonstration import write_reference
 from ringwatch.settings.root import Settings
 from ringwatch.sources.demo import PARTITION, DemoSource
 from ringwatch.sources.demo_market import CALM_BARS, STORY_BARS, DemoMarket
+from ringwatch.sources.demo_trades import DemoTrades
 from ringwatch.sources.files.reference import read_reference
 from ringwatch.tracking.groups import Kind
 from tests.support.outbox import stored_events
@@ -34,10 +35,18 @@ def test_the_whole_story_is_told_and_no_configured_sink_hears_it(tmp_path, recei
     assert {event["type"] for event in events} == {f"ringwatch.group.{kind}" for kind in Kind}
     ring = {market.accounts[row] for row in market.cast(0)[:8]}
     seen = [e["data"] for e in events if len(ring.intersection(e["data"]["members"])) >= 6]
-    assert {data["detector"] for data in seen} == {"returns", "holdings"}
+    assert {data["detector"] for data in seen} == {"returns", "holdings", "trades"}
+    cast = DemoTrades(market).cast(0)._asdict()
+    assert {
+        data["pattern"]: set(data["members"])
+        for data in (event["data"] for event in events)
+        if data["detector"] == "trades" and data["members"]
+    } == {pattern: {market.accounts[row] for row in rows} for pattern, rows in cast.items()}
     assert any(data["evidence"]["corroborated_by"] for data in seen)
     shown = " ".join(demo.stdout.read_text().split())
     assert "not sent, because all members share the affiliation" in shown
+    assert f"Trading first: Fund {market.accounts[cast['ahead'][0]][1:]}" in shown
+    assert "They traded" in shown
     for event in events:
         assert event["data"]["summary"] in shown
         assert f"{demo.url}/alerts/{event['id']}" in shown
@@ -87,8 +96,9 @@ def test_event_time_follows_the_clock_and_resumes_after_a_restart(bars, monkeypa
     now += 3 * bars.length
     for each in (source, DemoSource(market, bars, position, clock=lambda: now / 1000)):
         steps, last = read_until_idle(each)
-        closed = [s.bar for s in steps if isinstance(s, BarClosed) and s.feed == "returns"]
-        assert closed == [position.bar + n * bars.length for n in (1, 2, 3)]
+        for feed in ("returns", "trades"):
+            closed = [s.bar for s in steps if isinstance(s, BarClosed) and s.feed == feed]
+            assert closed == [position.bar + n * bars.length for n in (1, 2, 3)]
         assert last.offset == position.offset + 3
 
 

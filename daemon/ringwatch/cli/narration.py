@@ -1,9 +1,11 @@
 """The demo's alerts, written for a person."""
 
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from shlex import quote
 from textwrap import fill
+from typing import Any
 
 import msgspec
 from rich.console import Console
@@ -48,6 +50,7 @@ class Narrator:
         for label in ("members", "joined", "left"):
             if data.get(label):
                 lines.append(f"{label.capitalize()}: {', '.join(map(self._name, data[label]))}")
+        lines += self._trading(data)
         if others := data.get("evidence", {}).get("corroborated_by"):
             lines.append(f"Another detector sees them too, as {', '.join(others)}.")
         if held:
@@ -65,6 +68,13 @@ class Narrator:
     def conclude(self, state: Path | None) -> None:
         keep = f" Review them with: ringwatch serve --state {quote(str(state))}" if state else ""
         note(f"Alerts: {self._counts[False]} raised, {self._counts[True]} held back.{keep}")
+
+    def _trading(self, data: dict[str, Any]) -> Iterator[str]:
+        if leaders := [name for name, side in data.get("sides", {}).items() if side == "leader"]:
+            yield f"Trading first: {', '.join(map(self._name, leaders))}"
+        if money := data.get("evidence", {}).get("money"):
+            gained = "" if money["gained"] is None else f", and gained {money['gained']:,.0f}"
+            yield f"They traded {money['traded']:,.0f}{gained}."
 
     def _name(self, account: str) -> str:
         name, affiliation, *_ = self._accounts.get(account, Account(account))

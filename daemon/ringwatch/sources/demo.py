@@ -6,6 +6,7 @@ from collections.abc import Callable
 from ringwatch.bars import Bars, to_datetime
 from ringwatch.feeds.steps import BarClosed, PartitionOffset, Progress, Step
 from ringwatch.sources.demo_market import CALM_BARS, STORY_BARS, DemoMarket
+from ringwatch.sources.demo_trades import DemoTrades
 from ringwatch.sources.source import SourceStatus
 
 PARTITION = ("ringwatch demo", 0)  # no Kafka topic can have this name
@@ -25,6 +26,7 @@ class DemoSource:
     ) -> None:
         """With `until_idle` it does not pause, and ends at the bar in which it was made."""
         self._market, self._bars, self._clock = market, bars, clock
+        self._trades = DemoTrades(market)
         self._end = self._present() if until_idle else None
         # A long gap since the last start is skipped, as a holiday would be.
         self._bar = self._present() - (_BACKLOG_BARS - 1) * bars.length
@@ -45,7 +47,8 @@ class DemoSource:
         closes: dict[str, BarClosed] = {}
         for _ in range(max(CALM_BARS - self._number, 1)):
             bar = self._bar
-            for batch in self._market.batches(self._number, bar):
+            trades = self._trades.batch(self._number, bar)
+            for batch in *self._market.batches(self._number, bar), trades:
                 steps.append(batch)
                 closes[batch.feed] = BarClosed(batch.feed, bar)
             self._number, self._bar = self._number + 1, bar + self._bars.length
