@@ -64,7 +64,7 @@ def test_the_published_demo_is_reported_on_the_topic_and_in_the_log(kafka, tmp_p
     send(kafka, kafka.returns_topic, [b"not JSON"])
     daemon = run_until_idle(tmp_path, kafka, accounts="accounts.csv", returns__schedule="every 7d")
     events = on_topic(kafka)
-    assert {event["data"]["detector"] for event in events} == {"returns", "holdings"}
+    assert {event["data"]["detector"] for event in events} == {"returns", "holdings", "trades"}
     assert ids(events) == ids(daemon.logs("alert"))
     assert any("affiliation" in entry["reason"] for entry in daemon.logs("alert held back"))
     assert [record.value for record in read_topic(kafka, kafka.rejects_topic)] == [b"not JSON"]

@@ -73,8 +73,7 @@ class Narrator:
         if leaders := [name for name, side in data.get("sides", {}).items() if side == "leader"]:
             yield f"Trading first: {', '.join(map(self._name, leaders))}"
         if money := data.get("evidence", {}).get("money"):
-            gained = "" if money["gained"] is None else f", and gained {money['gained']:,.0f}"
-            yield f"They traded {money['traded']:,.0f}{gained}."
+            yield f"They traded {money['traded']:,.0f}, and gained {money['gained']:,.0f}."
 
     def _name(self, account: str) -> str:
         name, affiliation, *_ = self._accounts.get(account, Account(account))
