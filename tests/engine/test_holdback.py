@@ -6,6 +6,7 @@ import pytest
 
 from harness.scripted import Script, finding
 from ringwatch.bars import DAY
+from ringwatch.feeds.snapshot import LeftOut
 from ringwatch.reference import Account, Reference
 from tests.support.timeline import EVERYONE, FIRST_DAY, Timeline
 
@@ -66,7 +67,7 @@ def test_one_affiliation_is_held_back_until_an_outsider_joins(watch):
 def test_losing_its_outsider_is_no_warning_even_as_an_insider_joins(watch):
     watch.engine.use_reference(Reference(dict.fromkeys("abcd", Account(affiliation="North"))))
     watch.sees("abcz")
-    assert [watch.sees("abcd") for _ in range(2)][-1] == ["grew abcd"]
+    assert [watch.sees("abcd") for _ in range(2)][-1] == ["shrank abc", "(grew abcd)"]
     assert (watch.alerts[0].data["left"], watch.alerts[0].data["severity"]) == (["z"], "info")
 
 
@@ -135,6 +136,45 @@ def test_a_group_is_judged_on_its_ties_across_affiliations(watch):
     watch.script.margins = {"az": 1}
     assert watch.sees(finding("abcz", 50)) == ["formed abcz"]
     assert watch.alerts[0].data["severity"] == "warning"
+
+
+def test_a_held_group_is_not_sent_once_it_fails_the_test(watch):
+    watch.sees(finding("ab", explained_by="they hold X"))
+    assert [watch.sees(finding("ab", -4)) for _ in range(3)] == [[]] * 3
+
+
+def test_a_ring_inside_a_held_back_crowd_is_sent(watch):
+    crowd = finding("abcdefghij", explained_by="they hold X")
+    assert watch.sees(crowd) == ["(formed abcdefghij)"]
+    assert watch.sees(crowd, finding("abc", 60)) == ["formed abc"]
+    assert [watch.sees(crowd, finding("abc", 60)) for _ in range(3)] == [[]] * 3
+
+
+def test_a_ring_that_leaves_an_old_crowd_is_a_lead_in_its_first_round(tmp_path):
+    book = Timeline(tmp_path, "holdings", join_after=1, leave_after=3)
+    book.sees("abcdefghij")
+    assert book.sees("defghij", finding("abc", 70), after=90) == ["split defghij", "split abc"]
+    assert [alert.data["severity"] for alert in book.alerts] == ["info", "critical"]
+
+
+def test_a_restart_makes_no_extra_run_for_a_hold_that_has_ended(watch):
+    watch.engine.use_reference(Reference(dict.fromkeys("ab", Account(affiliation="North"))))
+    watch.sees("ab")
+    watch.engine.use_reference(Reference())
+    watch.sees()
+    runs = len(watch.script.runs)
+    watch.restart()
+    assert len(watch.script.runs) == runs
+
+
+def test_accounts_that_new_settings_let_in_are_no_load(watch):
+    young, ring = crowd("N"), ["N00", "N01"]
+    watch.script.left_out = dict.fromkeys(young, LeftOut.NEW)
+    watch.sees(reporting=[*EVERYONE, *young])
+    watch.earlier, watch.script.left_out, watch.script.findings = Script(), {}, [finding(ring)]
+    assert watch.restart(false_alerts_per_year=5) == ["(existing N00N01)"]
+    watch.earlier.findings = [finding(ring)]
+    assert watch.sees(ring, reporting=[*EVERYONE, *young]) == ["formed N00N01"]
 
 
 def test_an_affiliation_does_not_excuse_trading_ahead_or_opposite(watch):

@@ -180,7 +180,8 @@ HOUR = DAY // 24
 def test_a_day_sent_again_under_another_stamp_is_not_counted_twice(tmp_path, history, live):
     watch = Timeline(tmp_path)
     for day in range(3):
-        watch.closes(returns(day, {"a": 0.005483, "b": 0.01}, history))
+        watch.closes(returns(day, {"a": 0.005483, "b": 0.01, "c": 0.1}, history))
+        watch.engine.apply(returns(day, {"c": 0.1}, live))  # one account has both all along
     watch.restart()
     for day in range(4):
         watch.closes(returns(day, {"a": 0.005483}, live))

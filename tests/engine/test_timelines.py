@@ -167,6 +167,17 @@ def test_a_merger_leaves_out_those_who_did_not_come_along(watch):
     assert watch.alerts[0].data["left"] == []  # z was never in this group
 
 
+def test_a_merger_brings_the_members_that_still_fit(watch):
+    watch.sees("abcdef", "ghij")
+    assert [watch.sees("abcdefghi", "ghij") for _ in range(2)][-1] == ["merged abcdefghij"]
+
+
+def test_rival_findings_of_one_ring_settle(watch):
+    watch.script.margins = {"bi": 1, "bf": 1}
+    lines = [watch.sees("bcdfjk", "bcdijk") for _ in range(12)]
+    assert lines[4:] == [[]] * 8
+
+
 def test_a_part_names_only_the_group_that_it_was_in(watch):
     watch.sees("abcdefgh", "uvw")
     large, small = (alert.subject for alert in watch.alerts)

@@ -106,7 +106,11 @@ class DetectorRunner:
         if relations == self._relations:
             return
         self._relations = relations
-        held = (group for group in live_groups(self.state.groups) if group.hold is Hold.RELATION)
+        held = (
+            group
+            for group in live_groups(self.state.groups)
+            if group.hold is Hold.RELATION and group.seen_at == self.state.last_run
+        )
         if any(related(group, relations) is None for group in held):
             self.state = replace(self.state, owed=True)
 
@@ -147,11 +151,17 @@ class DetectorRunner:
         advanced = time != before.last_run
         groups, changes = Tracker(self.name, before.groups, matcher, patience).run(advanced)
 
-        loading = Loading(before, time, context.snapshots.get(feeds[0]), left_out.keys())
+        loading = Loading(
+            before,
+            time,
+            context.snapshots.get(feeds[0]),
+            left_out.keys(),
+            self._change.differs_from(before),
+        )
         passed_before = self._change.judge(before, context)
         holdback = Holdback(time, analysis, relations, loading, passed_before)
         alerts, issued = [], [] if advanced else list(before.issued)
-        if verdicts := list(holdback.judge(changes, groups)):
+        if verdicts := holdback.judge(changes, groups):
             cases = Cases({**all_groups, self.name: groups}, independent, relations)
             writer = AlertWriter(
                 *(self.name, time, analysis, relations, cases),

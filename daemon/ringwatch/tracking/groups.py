@@ -66,6 +66,8 @@ class Change:
     left: Members = ()
     parents: tuple[str, ...] = ()
     comeback: bool = False
+    is_part: bool = False  # the group has just split from its parent
+    known: Members = ()  # those who joined from a group in which they had been announced
     # For those who joined a live group, the powers of ten by which their ties beat the budget.
     margins: Mapping[str, float] = field(default_factory=dict)
     from_start: bool = False  # it has been so since the data began, though only now provable

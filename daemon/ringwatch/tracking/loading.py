@@ -15,7 +15,12 @@ _GROWTH_LATER = 0.25
 
 class Loading:
     def __init__(
-        self, before: DetectorState, time: int, snapshot: Snapshot | None, left_out: Set[str]
+        self,
+        before: DetectorState,
+        time: int,
+        snapshot: Snapshot | None,
+        left_out: Set[str],
+        new_settings: bool,
     ) -> None:
         """`snapshot` is of the detector's first feed. Only regular reports can come as a load."""
         self._time, self._snapshot = time, snapshot
@@ -27,7 +32,8 @@ class Loading:
         if not isinstance(snapshot, RegularSnapshot):
             return
         compared = set(snapshot.accounts) - left_out
-        self._newcomers = compared - before.compared
+        # Accounts that only new settings make comparable have not been loaded.
+        self._newcomers = frozenset() if new_settings else compared - before.compared
         self.compared = compared | (before.compared & left_out)
         starting = not before.settled and time - (before.first_run or time) <= FILING_SEASON
         growth = _GROWTH_AT_START if starting else _GROWTH_LATER

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ringwatch.detectors.analysis import AccountSet, Analysis, Finding, Members, Support
-from ringwatch.tracking.groups import Group, GroupIndex, subset, without
+from ringwatch.detectors.analysis import AccountSet, Analysis, Finding, Support
+from ringwatch.tracking.groups import Group, GroupIndex, Hold, subset, without
 
 
 @dataclass
@@ -38,12 +38,19 @@ class Matcher:
         proposals = [finding for finding in self.proposals if finding.margin >= 0]
         for finding in sorted(proposals, key=lambda each: (-each.margin, each.accounts.members)):
             accounts = finding.accounts
-            old, fresh = self.overlapping(known, accounts), self.overlapping(accepted, accounts)
-            margin = self._margin_beyond(finding, old + fresh, supports)
-            continued = [g for g, shared in old + fresh if 2 * shared > len(g.members)]
+            overlaps = self.overlapping(known, accounts) + self.overlapping(accepted, accounts)
+            # A crowd that was too weak to announce explains no ring that is a small part of it.
+            overlaps = [
+                (group, shared)
+                for group, shared in overlaps
+                if 2 * shared > len(group.members) or group.announced or group.hold != Hold.EVIDENCE
+            ]
+            continued = [group for group, shared in overlaps if 2 * shared > len(group.members)]
+            explained = [_explained(g, accounts, supports, g in continued) for g, _ in overlaps]
+            margin = self._margin_beyond(finding, explained)
             if margin < 0:
-                if old and 2 * old[0][1] > len(accounts.members):
-                    news.parts[old[0][0].id].append(finding)
+                if 2 * overlaps[0][1] > len(accounts.members):
+                    news.parts[overlaps[0][0].id].append(finding)
             elif continued:
                 news.extensions[continued[0].id].append((finding, margin))
             else:
@@ -52,18 +59,23 @@ class Matcher:
                 accepted.add(Group(key, accounts.members, 0, 0, 0, 0, pattern=accounts.pattern))
         return news
 
-    def _margin_beyond(
-        self, finding: Finding, groups: list[tuple[Group, int]], supports: Mapping[str, Support]
-    ) -> float:
+    def _margin_beyond(self, finding: Finding, explained: list[list[str]]) -> float:
         """What two members of one group share was known, so each group counts as one member."""
-        if not groups:
-            return finding.margin
-        members: Members = finding.accounts.members
-        for group, _ in groups:
-            fits = supports[group.id].members if group.id in supports else {}
-            shared = sorted(set(members).intersection(group.members))
-            shared.sort(key=lambda member: -fits.get(member, 0))
-            members = without(members, shared[1:])
+        members = without(finding.accounts.members, (m for each in explained for m in each[1:]))
         if len(members) < 2:
             return -1
+        if members == finding.accounts.members:
+            return finding.margin
         return self.analysis.score([subset(finding.accounts, members)])[0].margin
+
+
+def _explained(
+    group: Group, accounts: AccountSet, supports: Mapping[str, Support], continued: bool
+) -> list[str]:
+    """The accounts whose ties the group stands for, with the one that fits it best first."""
+    fits = supports[group.id].members if group.id in supports else {}
+    shared = sorted(set(accounts.members).intersection(group.members))
+    shared.sort(key=lambda member: -fits.get(member, 0))
+    fitting = [member for member in shared if fits.get(member, 0) >= 0]
+    # One that is about to leave is tested as an outsider, or it would leave and join for ever.
+    return fitting if continued and fitting else shared

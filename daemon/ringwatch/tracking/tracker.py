@@ -1,6 +1,6 @@
 """Decides who joins, leaves, merges and splits. Quick to add, and slow to take away."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
 
 from ringwatch.bars import DAY
@@ -58,6 +58,7 @@ class Tracker:
         self._live = GroupIndex(live)
         self._news = self._matcher.sort_out(self._live, supports)
         outlooks = {g.id: self._outlook(g, supports[g.id], advanced) for g in live}
+        self._outlooks = outlooks
         for merging in self._mergers(outlooks):
             if merging[0].review.dissolves:
                 self._record(Change(Kind.DISSOLVED, replace(merging[0].group, ended_at=self._time)))
@@ -70,10 +71,13 @@ class Tracker:
         return self._groups, self._scored()
 
     def _outlook(self, group: Group, support: Support, advanced: bool) -> _Outlook:
-        review = self._patience.review(group, support)
+        extensions = self._news.extensions.get(group.id, ())
+        proposed = {member for finding, _ in extensions for member in finding.accounts.members}
+        fits = {m: max(fit, 0) if m in proposed else fit for m, fit in support.members.items()}
+        review = self._patience.review(group, replace(support, members=fits))
         margins = {account: margin for account, margin in support.candidates.items() if margin >= 0}
         sides, from_start = {**group.sides, **support.sides}, support.from_start or not margins
-        for finding, margin in self._news.extensions.get(group.id, ()):
+        for finding, margin in extensions:
             if added := without(finding.accounts.members, (*group.members, *margins)):
                 margins |= dict.fromkeys(added, margin / len(added))
                 sides = _aligned(finding.accounts, sides) | sides
@@ -100,7 +104,8 @@ class Tracker:
             staying = without(outlook.group.members, outlook.review.apart)
             grown = outlook.group.part((*staying, *outlook.joining))
             for other, shared in self._matcher.overlapping(self._live, grown):
-                comes = shared == len(other.members) or outlook.joining.keys() & other.members
+                same = shared == len(other.members) and 2 * shared > len(grown.members)
+                comes = same or outlook.joining.keys() & other.members
                 if comes and 2 * shared > len(other.members):
                     one, another = merging[key], merging[other.id]
                     if one is not another:
@@ -117,11 +122,15 @@ class Tracker:
             self._groups[other.group.id] = replace(other.group, ended_at=self._time)
             margins = other.joining | margins
             sides = _aligned(AccountSet((), other.group.pattern, other.sides), sides) | sides
-            if other.joining:  # it reached for the larger group, and brings its own members
-                arriving.update(other.joining, without(other.group.members, other.review.apart))
+            if other.review.seen:  # it brings the members that still fit it
+                unfit = *other.review.apart, *other.review.leaving
+                arriving.update(other.joining, without(other.group.members, unfit))
             arriving.update(filter(silent, other.group.members))
         staying = set(group.members) - first.review.leaving
-        parts = self._parts(first, first.review.leaving - arriving)
+        # A part that passes the test by itself is a gain in evidence, so it waits only as one.
+        rounds, enough = group.rounds_apart, self._patience.settings.join_after
+        parting = {m for m in first.review.apart if rounds.get(m, 0) >= enough}
+        parts = self._parts(first, first.review.leaving - arriving, parting - arriving)
         staying.difference_update(*(part.accounts.members for part in parts))
         members = tuple(sorted(staying | arriving))
         joined, left = without(members, group.members), without(group.members, members)
@@ -140,48 +149,46 @@ class Tracker:
             parents = tuple(each.group.id for each in everyone) if absorbed or parts else ()
             from_start = all(each.from_start for each in everyone if each.joining)
             change = Change(kind, group, None, joined, left, parents, margins=margins)
-            self._record(replace(change, from_start=from_start and bool(joined)))
+            known = tuple(m for other in absorbed for m in other.group.announced)
+            self._record(replace(change, from_start=from_start and bool(joined), known=known))
         offspring = [(first.group, part) for part in parts]
         for other in absorbed:
             behind = frozenset(other.group.members).difference(members)
-            offspring += [(other.group, part) for part in self._parts(other, behind)]
+            offspring += [(other.group, part) for part in self._parts(other, behind, set())]
         for parent, part in offspring:
             self._record(self._split_off(parent, part))
 
-    def _parts(self, outlook: _Outlook, leaving: frozenset[str]) -> list[Finding]:
-        """The groups that those who leave make by themselves."""
-        if not leaving:
-            return []
-        group, apart = outlook.group, leaving.union(outlook.review.apart)
+    def _parts(self, outlook: _Outlook, leaving: Set[str], parting: Set[str]) -> list[Finding]:
+        """The groups that those who leave make by themselves, or that the search finds."""
+        group, apart = outlook.group, {*leaving, *outlook.review.apart}
         parts: list[Finding] = []
         for part in self._news.parts.get(group.id, ()):
             inside = set(part.accounts.members).intersection(group.members)
-            if inside <= apart and inside & leaving:
+            if inside <= apart and (inside & leaving or inside <= parting):
                 parts.append(part)
                 apart -= inside
-        present = [m for m in leaving & apart if not self._patience.presence.gone(m)]
+        present = [m for m in apart & leaving if not self._patience.presence.gone(m)]
         if len(present) >= 2:
             parts += [f for f in self._analysis.score([group.part(present)]) if f.margin >= 0]
         return [part for part in parts if not self._tracked_elsewhere(part.accounts, group)]
 
     def _tracked_elsewhere(self, accounts: AccountSet, parent: Group) -> bool:
-        homes = [g.members for g, _ in self._matcher.overlapping(self._live, accounts)]
-        homes += [finding.accounts.members for finding in self._news.groups]
-        homes += [f.accounts.members for each in self._news.extensions.values() for f, _ in each]
-        members = set(accounts.members)
-        return any(
-            2 * len(members.intersection(home)) > len(members)
-            for home in homes
-            if home != parent.members and not set(parent.members).issubset(home)
-        )
+        homes = [
+            {*without(each.group.members, each.review.apart), *each.joining}
+            for each in self._outlooks.values()
+            if each.review.seen and each.group.id != parent.id
+        ]
+        homes += [set(finding.accounts.members) for finding in self._news.groups]
+        homes += [set(c.group.members) for c in self._changes if c.is_part]
+        members = accounts.members
+        return any(2 * len(home.intersection(members)) > len(members) for home in homes)
 
     def _split_off(self, parent: Group, part: Finding) -> Change:
         group = self._start(part).group
         inherited = {m: parent.joined_at[m] for m in group.members if m in parent.joined_at}
-        announced = tuple(m for m in parent.announced if m in group.members)
-        group = replace(group, joined_at=group.joined_at | inherited, announced=announced)
+        group = replace(group, joined_at=group.joined_at | inherited)
         outsiders = without(group.members, parent.members)
-        return Change(Kind.SPLIT, group, part, outsiders, (), (parent.id,))
+        return Change(Kind.SPLIT, group, part, outsiders, (), (parent.id,), is_part=True)
 
     def _start(self, finding: Finding) -> Change:
         """A new group, under the id of a lately ended one if it is much the same."""

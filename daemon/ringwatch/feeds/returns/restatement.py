@@ -25,10 +25,15 @@ def restated(
         return
     # In a market that never closes, midnight is just the first of the day's instalments.
     before = max((other for other in window if other < bar), default=bar)
-    if any(_has_both(window[each].settled(), _midnights(each, calendar)) for each in {bar, before}):
-        return
+    instalments = []
+    for each in {bar, before}:
+        entries = window[each].settled()
+        instalments.append(_rows_with_both(entries, _midnights(each, calendar)))
+        if 2 * len(instalments[-1]) > len(np.unique(entries.rows)):
+            return
     keys = _keys(stored, midnights)
     replaced = np.isin(keys ^ 1, _keys(late, midnights)) & (stored.values != 0)
+    replaced &= ~np.isin(stored.rows, np.concatenate(instalments))
     if replaced.any():
         offsets = np.broadcast_to(stored.offsets, keys.shape)[replaced]
         yield Entries.of(stored.rows[replaced], offsets, np.zeros(len(offsets)))
@@ -49,6 +54,7 @@ def _keys(entries: Entries, midnights: NDArray[np.int64]) -> NDArray[np.int64]:
     return keys
 
 
-def _has_both(entries: Entries, midnights: NDArray[np.int64]) -> bool:
-    keys = _keys(entries, midnights)[entries.values != 0]
-    return bool(np.isin(keys ^ 1, keys).any())
+def _rows_with_both(entries: Entries, midnights: NDArray[np.int64]) -> NDArray[np.int32]:
+    counting = entries.values != 0
+    keys = _keys(entries, midnights)[counting]
+    return np.unique(entries.rows[counting][np.isin(keys ^ 1, keys)])
