@@ -162,6 +162,8 @@ def compare(clients: list[HTTPConnection], path: str, repeats: int) -> list[floa
 
 
 def worst_of(clients: list[HTTPConnection], paths: list[str], name: str) -> Figure:
+    for client in clients:
+        client.close()  # the server drops an idle connection; the next request opens another
     timings = {path: compare(clients, path, 2) for path in paths}
 
     def ratio(path: str) -> float:
