@@ -39,8 +39,8 @@ def covered(sql: Connection, reach: Reach) -> dict[int, str]:
     back, to reopen or amend the last closing.
     """
     rows = sql.execute(
-        "SELECT seq, state, review, queue.held FROM queue JOIN alerts USING (seq)"
-        " WHERE case_number = ? AND seq <= ? AND coalesce(subject = ?, 1)",
+        "SELECT seq, state, review, held FROM queue WHERE case_number = ?1 AND seq <= ?2"
+        " AND (?3 IS NULL OR seq IN (SELECT seq FROM alerts WHERE subject = ?3))",
         (locate_case(sql, reach.case), reach.through, reach.group),
     ).fetchall()
     any_sent = not all(held for *_, held in rows)

@@ -31,7 +31,7 @@ CREATE TABLE cases (
     start INTEGER  -- the time of its earliest alert
 );
 ALTER TABLE queue ADD case_number INTEGER REFERENCES cases;
-CREATE INDEX queue_by_case ON queue (case_number, seq);
+CREATE INDEX queue_by_case ON queue (case_number, seq, state, held, severity, review);
 CREATE INDEX alerts_by_time ON alerts (time);
 CREATE INDEX accounts_by_affiliation ON accounts (affiliation) WHERE affiliation != '';
 

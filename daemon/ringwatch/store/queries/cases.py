@@ -97,11 +97,10 @@ def alerts_of_case(sql: Connection, number: int, limit: int = -1) -> list[int]:
 
 
 def waiting_after(sql: Connection, number: int, seq: int, limit: int) -> list[int]:
-    """The most urgent of a case's later alerts that were sent and are still open."""
+    """The gravest of a case's later alerts that were sent and are still open."""
     rows = sql.execute(
-        "SELECT seq FROM queue JOIN alerts USING (seq) WHERE case_number = ? AND seq > ?"
-        " AND state != 'closed' AND NOT queue.held"
-        " ORDER BY queue.severity = 'critical' DESC, priority DESC, seq DESC LIMIT ?",
+        "SELECT seq FROM queue WHERE case_number = ? AND seq > ? AND state != 'closed' AND NOT held"
+        " ORDER BY severity = 'critical' DESC, severity = 'warning' DESC, seq DESC LIMIT ?",
         (number, seq, limit),
     )
     return [seq for (seq,) in rows]

@@ -72,7 +72,11 @@ def entries_after(sql: Connection, case: str, seen: int) -> list[LogEntry]:
 
 
 def last_review(sql: Connection, group: str) -> LogEntry | None:
-    query = "SELECT max(review) FROM alerts JOIN queue USING (seq) WHERE subject = ?"
+    query = (
+        "WITH own AS (SELECT seq FROM alerts WHERE subject = ?)"
+        " SELECT max(review) FROM queue WHERE review NOT NULL AND +seq IN own AND case_number ="
+        " (SELECT case_number FROM queue WHERE seq = (SELECT seq FROM own LIMIT 1))"
+    )
     (key,) = sql.execute(query, (group,)).fetchone()
     return log_entry(sql, key) if key else None
 
