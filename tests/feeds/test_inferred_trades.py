@@ -1,7 +1,12 @@
+import gzip
+
 import numpy as np
 import pytest
 
+from ringwatch.store.database import FILE_NAME
 from tests.support.book import Book
+from tests.support.state_sample import LAST_DAY, SAMPLES
+from tests.support.timeline import Timeline, holdings
 
 HELD = {"A": 1200.0, "B": 900.0, "C": 2500.0, "D": 700.0}
 TOP_TEN = {f"T{n}": 9.3 - 0.7 * n for n in range(10)}
@@ -204,3 +209,18 @@ def test_extreme_weights_give_finite_quantities():
     found = Book().report(0, {"a": before}).report(1, {"a": after}).quantities()
     assert found[1, "a", "N"] > 0 > found[1, "a", "E"]
     assert np.isfinite(list(found.values())).all()
+
+
+def test_the_first_report_after_an_upgrade_is_compared_with_the_stored_one(tmp_path):
+    (sample,) = SAMPLES.glob("format-1*.gz")
+    (tmp_path / FILE_NAME).write_bytes(gzip.decompress(sample.read_bytes()))
+    watch = Timeline(tmp_path, "holdings")
+    stored = watch.engine.market.views["holdings"].snapshot(2**62)
+    assert stored.inferred_trades is None
+    watch.closes(holdings(LAST_DAY + 1, {stored.accounts[0]: {"NEW": 1}}, whole=False))
+    watch.restart()
+    inferred = watch.engine.market.views["holdings"].snapshot(2**62).inferred_trades
+    watch.close()
+    (trades,) = inferred.bars.values()
+    assert [inferred.accounts.names[code] for code in trades.accounts] == stored.accounts[:1]
+    assert [inferred.instruments.names[code] for code in trades.instruments] == ["NEW"]

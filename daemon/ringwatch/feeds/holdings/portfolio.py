@@ -28,7 +28,7 @@ _decode = msgspec.msgpack.Decoder(_Stored).decode
 class Portfolio:
     bar: int  # of its newest record
     whole_at: int  # when it was last sent whole
-    instruments: list[str]  # sorted
+    instruments: list[str]  # sorted; reports share the list, so it is never changed in place
     weights: "array[float]"
     edited_at: dict[str, int] | None = None  # positions opened, changed or closed since then
     previous: "Portfolio | None" = None  # as it stood in the last earlier bar that had a record
@@ -43,7 +43,7 @@ class Portfolio:
 
     def copy(self) -> "Portfolio":
         edited_at = self.edited_at and self.edited_at.copy()
-        held = self.instruments[:], self.weights[:]
+        held = self.instruments, self.weights[:]
         return Portfolio(self.bar, self.whole_at, *held, edited_at, self.previous, self.sold_out_at)
 
     def following(self, previous: "Portfolio | None") -> "Portfolio":
@@ -83,6 +83,7 @@ class Portfolio:
             held = self.positions()
             positions = {**positions, **{name: held.get(name, 0) for name in newer or ()}}
         instruments = sorted(map(intern, filter(positions.__getitem__, positions)))
+        instruments = self.instruments if instruments == self.instruments else instruments
         after = time, instruments, array("d", map(positions.__getitem__, instruments)), newer
         if after == (self.whole_at, self.instruments, self.weights, self.edited_at):
             return False
@@ -98,7 +99,9 @@ class Portfolio:
         if time < last or (time == last and weight == (self.weights[place] if held else 0)):
             return False
         instrument = intern(instrument)
-        self.instruments[place : place + held] = [instrument] if weight else []
+        if held != bool(weight):
+            self.instruments = self.instruments[:]
+            self.instruments[place : place + held] = [instrument] if weight else []
         self.weights[place : place + held] = array("d", [weight] if weight else [])
         edited_at[instrument] = time
         self.edited_at = edited_at
@@ -119,7 +122,11 @@ def _to_stored(held: Portfolio) -> _Stored:
 
 
 def _from_stored(stored: _Stored) -> Portfolio:
-    positions = list(map(intern, stored.instruments)), array("d", stored.weights)
     previous = _from_stored(stored.previous) if stored.previous else None
+    if previous and previous.instruments == stored.instruments:
+        instruments = previous.instruments
+    else:
+        instruments = list(map(intern, stored.instruments))
+    positions = instruments, array("d", stored.weights)
     times = stored.bar, stored.whole_at
     return Portfolio(*times, *positions, stored.edited_at, previous, stored.sold_out_at)
