@@ -10,7 +10,7 @@ from ringwatch.settings.service import LogSettings
 
 TOPICS = (
     *("returns_speed", "holdings_speed", "ingest", "engine_speed", "console"),
-    *("files", "peers_alc", "peers_density"),
+    *("files", "inferred_trades", "peers_alc", "peers_density"),
 )
 
 
