@@ -38,6 +38,10 @@ def narrow(random: np.random.Generator, accounts: int) -> csr_array:
     return unrelated(random, random.integers(1, 6, accounts), 500, spread=0)
 
 
+def customers(random: np.random.Generator, accounts: int) -> csr_array:
+    return unrelated(random, random.geometric(0.35, accounts).clip(1, 5), 100)
+
+
 def varied(random: np.random.Generator, accounts: int) -> csr_array:
     return unrelated(random, np.geomspace(2, 40, accounts).astype(int), 1000, shorts=0.1)
 
@@ -46,14 +50,20 @@ def specialists(random: np.random.Generator, accounts: int) -> csr_array:
     return unrelated(random, [10] * accounts, 1000, specialists=0.3)
 
 
+def narrow_specialists(random: np.random.Generator, accounts: int) -> csr_array:
+    return unrelated(random, [10] * accounts, 500, specialists=0.3)
+
+
 # Each with its reference, and the share of its accounts that are in rings already known.
 NULL_MARKETS: dict[str, tuple[Draw, Reference, float]] = {
     "Top-ten lists": (top_ten, SECTORS, 0),
     "The same, a tenth of them in known rings": (top_ten, SECTORS, 0.1),
     "1 to 5 positions of equal weight": (narrow, SECTORS, 0),
+    "1 to 5 of 100 stocks, sectors not given": (customers, Reference(), 0),
     "2 to 40 positions, with shorts": (varied, SECTORS, 0),
     "30% sector funds": (specialists, SECTORS, 0),
     "30% sector funds, sectors not given": (specialists, Reference(), 0),
+    "The same, in sectors of only 20 stocks": (narrow_specialists, Reference(), 0),
 }
 
 

@@ -326,6 +326,8 @@ def test_share_classes_whose_lists_differ_are_no_group(random):
     ring = plant_ring(random, market, range(3), 8)
     assert groups(market, reference=one_fund(*ring)) == set()
     assert groups(market, reference=one_fund(*ring[:2])) == {ring}
+    named_after_the_first = dict.fromkeys(ring[1:], Account(portfolio=ring[0]))
+    assert groups(market, reference=replace(SECTORS, accounts=named_after_the_first)) == set()
 
 
 def test_a_run_is_repeatable_on_any_pool_and_supports_its_own_groups(random):

@@ -140,9 +140,9 @@ class HoldingsMarket:
 
 
 def _funds(accounts: Sequence[str], reference: Reference) -> NDArray[np.int64]:
-    """For each account, the place of the first that has the same `portfolio`."""
+    """For each account, the place of the first that has the same `portfolio`, or else id."""
     funds, first = np.arange(len(accounts)), dict[str, int]()
     for place, account in enumerate(accounts if reference.accounts else ()):
-        if (listed := reference.accounts.get(account)) and listed.portfolio:
-            funds[place] = first.setdefault(listed.portfolio, place)
+        listed = reference.accounts.get(account)
+        funds[place] = first.setdefault((listed and listed.portfolio) or account, place)
     return funds
