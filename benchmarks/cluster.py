@@ -8,10 +8,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from benchmarks import returns_markets as markets
+from harness import returns_markets as markets
 from harness.dask_cluster import DaskCluster
 from ringwatch.dask_pool import DaskPool
-from ringwatch.detectors.detection import Context
+from ringwatch.detectors.analysis import Context
 from ringwatch.detectors.returns.detector import ReturnsDetector
 from ringwatch.detectors.returns.settings import ReturnsSettings
 from ringwatch_algorithms.pool import Pool, ThreadPool
@@ -35,18 +35,19 @@ def main() -> None:
     options = parser.parse_args()
     rings = markets.scattered_rings(2, options.accounts, 30, range(150, 160))
     returns = markets.market(2, options.accounts, 250, rings)
-    snapshot, warm_up = markets.snapshot(returns), markets.snapshot(returns[:5000])
+    snapshots = markets.snapshot(returns), markets.snapshot(returns[:5000])
+    whole, warm_up = (Context(each.time, {"returns": each}) for each in snapshots)
     findings = []
     with tempfile.TemporaryDirectory() as folder:
         cluster = DaskCluster(Path(folder), options.workers)
         try:
             with closing(DaskPool(cluster.address)) as dask:
                 for name, pool in ("threads", ThreadPool(options.workers)), ("Dask workers", dask):
-                    ReturnsDetector(ReturnsSettings(), pool).detect(warm_up, Context())
+                    ReturnsDetector(ReturnsSettings(), pool).analyse(warm_up).propose()
                     timed, start = TimedPool(pool), time.perf_counter()
-                    found = ReturnsDetector(ReturnsSettings(), timed).detect(snapshot, Context())
+                    found = ReturnsDetector(ReturnsSettings(), timed).analyse(whole).propose()
                     rest = time.perf_counter() - start - timed.seconds
-                    findings.append(found and found.findings)
+                    findings.append(found)
                     print(
                         f"{options.workers} {name}: {timed.seconds:.1f} s shared, {rest:.1f} s not"
                     )
@@ -54,7 +55,7 @@ def main() -> None:
             cluster.stop()
     if findings[0] != findings[1]:
         raise SystemExit("the findings differ")
-    print(f"The {len(findings[0] or ())} findings are identical.")
+    print(f"The {len(findings[0])} findings are identical.")
 
 
 if __name__ == "__main__":

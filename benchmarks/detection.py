@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import returns_markets as markets
+from harness import returns_markets as markets
 from ringwatch_algorithms.pool import ThreadPool
 
 SIZES, CORRELATIONS = (2, 3, 5, 10), (0.6, 0.75, 0.9)

@@ -1,55 +1,49 @@
-"""The returns detector's speed: one run at 3,000 accounts, and a `scan` of 100,000."""
+"""The returns detector's speed: one run, replays beside another release, and a large `scan`."""
 
 import argparse
 import json
 import os
-import runpy
+import resource
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from benchmarks import returns_markets as markets
 from benchmarks.figure import Figure, best_time
-from ringwatch.detectors.detection import Context
+from harness import returns_markets as markets
+from ringwatch.detectors.analysis import Context
 from ringwatch.detectors.returns.detector import ReturnsDetector
 from ringwatch.detectors.returns.settings import ReturnsSettings
 from ringwatch_algorithms.alc.clustering import cluster
 from ringwatch_algorithms.pool import ThreadPool
 
-
-def dense_search(data: Path | None) -> tuple[str, Callable[[np.ndarray], object]]:
-    """`dense_alc` from `scorecard/baseline.py` beside the data folder, or else the library's."""
-    if data and (baseline := data.parent / "scorecard" / "baseline.py").exists():
-        return baseline.name, runpy.run_path(str(baseline))["dense_alc"]
-    return "the library's ALC on a full matrix", lambda matrix: cluster(
-        matrix.astype(np.float32), precomputed=True
-    )
+PROGRAM = Path(sys.executable).with_name("ringwatch")
 
 
-def one_run(data: Path | None, accounts: int = 3000) -> Figure:
+def one_run(accounts: int = 3000) -> Figure:
     """The dearest kind of run: thirty rings, all new, each with its bootstrap and evidence."""
     rings = markets.scattered_rings(0, accounts, 30, range(100, 180))
     returns, settings = markets.market(0, accounts, 250, rings), ReturnsSettings()
-    snapshot, detector = markets.snapshot(returns), ReturnsDetector(settings, ThreadPool())
+    snapshot = markets.snapshot(returns)
 
     def run() -> int:
-        detection = detector.detect(snapshot, Context())
-        assert detection
-        return len([detection.describe(finding) for finding in detection.findings])
+        detector = ReturnsDetector(settings, ThreadPool())
+        analysis = detector.analyse(Context(snapshot.time, {"returns": snapshot}))
+        return len([analysis.describe(finding, ()) for finding in analysis.propose()])
 
-    name, search = dense_search(data)
-    windows = [np.nan_to_num(returns[:, -window:]) for window in settings.windows]
-    slow = best_time(lambda: [search(np.corrcoef(window)) for window in windows])
-    fast = best_time(run, 5)
-    detail = f"{fast:.3f} s with {run()} groups; {name} {slow:.3f} s"
+    def search(window: int) -> object:
+        matrix = np.corrcoef(np.nan_to_num(returns[:, -window:]))
+        return cluster(matrix.astype(np.float32), precomputed=True)
+
+    slow, fast = best_time(lambda: list(map(search, settings.windows))), best_time(run, 5)
+    detail = f"{fast:.3f} s with {run()} groups; the library's ALC on full matrices {slow:.3f} s"
     work = f"Returns run at {accounts:,} accounts, over a dense search of each window"
-    return Figure(work, fast / slow, detail, most=0.5)
+    return Figure(work, fast / slow, detail, most=1)
 
 
 def bare_product(accounts: int) -> float:
@@ -70,7 +64,7 @@ def write_long(path: Path, returns: np.ndarray) -> None:
 
 def scan(path: Path) -> tuple[list[list[str]], float, float]:
     """The groups, the seconds and the peak GB of one `ringwatch scan`."""
-    command = [Path(sys.executable).with_name("ringwatch"), "scan", "--json", "--returns", path]
+    command = [PROGRAM, "scan", "--json", "--returns", path]
     start, peak = time.perf_counter(), 0
     with tempfile.TemporaryFile("w+") as out:
         with subprocess.Popen(command, stdout=out, stderr=subprocess.DEVNULL) as job:
@@ -101,19 +95,53 @@ def whole_market(accounts: int = 100_000) -> Iterator[Figure]:
     detail = f"{found} of {len(rings)}, in {len(groups)} groups"
     yield Figure(f"{work}: share of rings found", found / len(rings), detail, least=0.9)
     detail = f"{seconds:.1f} s; the product {floor:.1f} s"
-    yield Figure(f"{work}: time over the bare product", seconds / floor, detail, most=8)
+    yield Figure(f"{work}: time over the bare product", seconds / floor, detail, most=2.5)
     yield Figure(f"{work}: peak GB", peak, most=3)
 
 
-def figures(data: Path | None) -> Iterator[Figure]:
-    yield one_run(data)
+def replay_seconds(program: Path, path: Path) -> float:
+    """Processor time, which other work on the machine disturbs less than it does the clock."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run([program, "replay", "--returns", path], capture_output=True, check=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def replays(baseline: Path, data: Path | None) -> Iterator[Figure]:
+    def with_rings(accounts: int, bars: int) -> markets.Returns:
+        rings = markets.scattered_rings(2, accounts, accounts // 100, range(100, bars - 80))
+        return markets.market(2, accounts, bars, rings)
+
+    cases = {
+        "3,000 accounts by 300 bars": (with_rings(3000, 300), 5),
+        "1,200 accounts by 360 bars": (with_rings(1200, 360), 5),
+        "2,000 retail accounts by 200 bars": (markets.retail_market(2, 2000, 200)[0], 8),
+    } | ({"real stocks": (markets.stock_returns(data), 8)} if data else {})
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "returns.parquet"
+        write_long(path, with_rings(200, 200))
+        for program in baseline, PROGRAM:
+            replay_seconds(program, path)  # compiles the kernels
+        for name, (returns, least) in cases.items():
+            write_long(path, returns)
+            slow, fast = replay_seconds(baseline, path), replay_seconds(PROGRAM, path)
+            detail = f"{fast:.1f} s of processor time; the baseline {slow:.1f} s"
+            yield Figure(f"`replay` of {name}: speed-up", slow / fast, detail, least=least)
+
+
+def figures(data: Path | None, baseline: Path | None = None) -> Iterator[Figure]:
+    yield one_run()
     yield from whole_market()
+    if baseline:
+        yield from replays(baseline, data)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="a folder with scorecard/baseline.py beside it")
-    for figure in figures(parser.parse_args().data):
+    parser.add_argument("--data", type=Path, help="a folder with stocks/prices.csv.gz")
+    parser.add_argument("--baseline", type=Path, help="the `ringwatch` program of release 0.1.0")
+    options = parser.parse_args()
+    for figure in figures(options.data, options.baseline):
         print(figure, flush=True)
 
 

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ringwatch.detectors.analysis import AccountSet, Analysis, Context
+from ringwatch.detectors.returns.detector import ReturnsDetector
 from ringwatch.detectors.returns.settings import ReturnsSettings
 from ringwatch.engine.engine import Engine
 from ringwatch.feeds.returns.batch import ReturnBatch
@@ -31,6 +33,7 @@ class Ring:
     correlation: float
     start: int = 0
     stop: int | None = None
+    opposed: int = 0  # how many of the first members lose what the others gain
 
     @property
     def members(self) -> tuple[str, ...]:
@@ -92,6 +95,7 @@ def market(
         acting = own[ring.rows, ring.start : ring.stop]
         shared = np.sqrt(ring.correlation) * shocks(rng, acting.shape[1])
         own[ring.rows, ring.start : ring.stop] = shared + np.sqrt(1 - ring.correlation) * acting
+        own[ring.rows[: ring.opposed], ring.start : ring.stop] *= -1
     returns = own + rng.normal(1, 0.3, (accounts, 1)) * shocks(rng, bars)
     returns += rng.normal(0, 0.2, (accounts, styles)) @ shocks(rng, styles, bars)
     if sectors:
@@ -103,6 +107,51 @@ def market(
             returns[9::10, bar] = 0.7 * returns[9::10, bar - 1] + 0.3 * returns[9::10, bar]
     returns[rng.random(returns.shape) < 0.01] = np.nan
     return returns
+
+
+def retail_market(
+    seed: int, accounts: int, bars: int, *, breadth: float = 3, stocks: int = 400
+) -> tuple[Returns, NDArray[np.int64]]:
+    """Strangers who hold about `breadth` stocks each, favour famous ones and now and then switch.
+
+    Also returns each account's last portfolio, as stock numbers padded with -1.
+    """
+    rng = np.random.default_rng(seed)
+    prices = np.nan_to_num(market(seed, stocks, bars, sectors=10))
+    fame = 1 / np.arange(8, stocks + 8)
+    sizes = rng.geometric(1 / breadth, accounts)
+    owners = np.repeat(np.arange(accounts), sizes)
+    pace = (rng.lognormal(-3.5, 0.8, accounts) / sizes)[owners]
+    spells = np.cumsum(rng.random((len(owners), bars)) < pace[:, None], axis=1)
+    picks = rng.choice(stocks, (len(owners), spells.max() + 1), p=fame / fame.sum())
+    held = np.take_along_axis(picks, spells, axis=1)
+    earned = prices[held, np.arange(bars)] * rng.lognormal(0, 0.3, (len(owners), 1))
+    firsts = np.cumsum(sizes) - sizes
+    portfolios = np.full((accounts, sizes.max()), -1)
+    portfolios[owners, np.arange(len(owners)) - firsts[owners]] = held[:, -1]
+    return np.add.reduceat(earned, firsts) / sizes[:, None], portfolios
+
+
+def shifting_market(seed: int, accounts: int, bars: int, styles: int = 4) -> Returns:
+    """Accounts that change their exposures in cohorts of five, about once a year.
+
+    At each change a cohort goes quiet, gears up or down, or turns to one other style.
+    """
+    rng = np.random.default_rng(seed)
+    factors, own = shocks(rng, 1 + styles, bars), 0.5 * shocks(rng, accounts, bars)
+    usual = np.hstack([rng.normal(1, 0.2, (accounts, 1)), rng.normal(0, 0.3, (accounts, styles))])
+    returns = usual @ factors + own
+    for cohort, start in np.argwhere(rng.random((accounts // 5, bars)) < 1 / BARS_A_YEAR):
+        rows = slice(5 * cohort, 5 * cohort + 5)
+        turned = (
+            usual[rows] + rng.choice([-1.5, 1.5]) * np.eye(1 + styles)[rng.integers(1 + styles)]
+        )
+        returns[rows, start:] = [
+            0.02 * own[rows],
+            rng.choice([0.25, 4]) * (usual[rows] @ factors + own[rows]),
+            turned @ factors + own[rows],
+        ][rng.integers(3)][:, start:]
+    return 0.01 * returns
 
 
 def scattered_rings(seed: int, accounts: int, count: int, starts: range) -> list[Ring]:
@@ -143,10 +192,20 @@ def replay(
     for bar, time in enumerate(business_days(returns.shape[1]).tolist()):
         rows = np.flatnonzero(~np.isnan(returns[:, bar]))
         engine.apply(ReturnBatch(time, names, rows, np.full(len(rows), time), returns[rows, bar]))
-        run = engine.apply(BarClosed("returns", time))[0] if bar >= first_run else None
-        if run and run.error:
-            raise run.error
-        for alert in run.alerts if run else ():
-            data = json.loads(alert.to_json())["data"]
-            seen.append(Seen(bar, alert.type.rpartition(".")[2], alert.held, data))
+        for run in engine.apply(BarClosed("returns", time)) if bar >= first_run else ():
+            if run.error:
+                raise run.error
+            for alert in run.alerts:
+                data = json.loads(alert.to_json())["data"]
+                seen.append(Seen(bar, alert.type.rpartition(".")[2], alert.held, data))
     return seen
+
+
+def analyse(
+    returns: Returns, known: Sequence[AccountSet] = (), threads: int = 1, **settings: Any
+) -> Analysis:
+    """A first run of the detector on the last bars of a market."""
+    chosen = ReturnsSettings(**settings)
+    data = snapshot(returns[:, -chosen.history :])
+    detector = ReturnsDetector(chosen, ThreadPool(threads))
+    return detector.analyse(Context(data.time, {"returns": data}, known))

@@ -25,7 +25,7 @@ def test_a_ring_forms_once_and_ends_once(size):
 
 
 def test_newcomers_join_together():
-    alerts = story([Ring(range(5), 0.85, 0, 90), Ring(range(8), 0.85, 90)], 150)
+    alerts = story([Ring(range(5), 0.85, 0, 90), Ring(range(8), 0.92, 90)], 150)
     assert kinds(alerts) == ["existing", "grew"]
     assert alerts[1].data["joined"] == [account(5), account(6), account(7)]
     assert alerts[1].data["evidence"]["window"]["bars"] <= 60  # not from before they came

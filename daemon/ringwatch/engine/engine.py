@@ -45,12 +45,8 @@ class FeedStatus:
 
 
 def make_detector(name: str, settings: DetectorSettings, pool: Pool) -> Detector:
-    detector = resolve_name(DETECTORS[name].detector)(settings, pool)
-    if not hasattr(detector, "analyse"):
-        from ringwatch.detectors.detection import Adapter
-
-        return Adapter(name, detector)
-    return detector  # type: ignore[no-any-return]
+    detector: Detector = resolve_name(DETECTORS[name].detector)(settings, pool)
+    return detector
 
 
 class Engine:

@@ -1,138 +1,276 @@
-"""How a set of series correlates over every trailing window at once."""
+"""How series correlate in every trailing window at once, and what that is worth as evidence.
+
+Evidence is in nats: minus the natural logarithm of a probability. A profile has a column for each
+test window, and the four rows that are named below.
+"""
 
 import math
-from functools import cache
-from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ringwatch.detectors.returns.regression import add
+from ringwatch.detectors.returns.scores import SHORTEST_WINDOW, Null
+from ringwatch.detectors.returns.series import mean_size
+from ringwatch.detectors.returns.ties import NEARLY
 from ringwatch_algorithms.alc.scores import Rows
 from ringwatch_algorithms.alc.search import Floats
 from ringwatch_algorithms.compiled import VECTORISE, kernel
 
-Windows = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
-SHORTEST_WINDOW = 12
-_LADDER_STEP = 1.2
-_FEWEST_MOVES = 8  # with fewer in a window, a series counts as absent from it
-
-
-@cache
-def window_ladder(bars: int, *wanted: int) -> Windows:
-    """The lengths at which groups are tested. They rise to the whole history, through `wanted`."""
-    rungs = sorted({SHORTEST_WINDOW, *wanted, bars})
-    flights = [
-        np.geomspace(low, high, 1 + max(round(math.log(high / low, _LADDER_STEP)), 1))
-        for low, high in pairwise(rungs)
-    ]
-    return np.unique(np.concatenate(flights).round().astype(np.int64))
-
-
-@kernel(fastmath=VECTORISE)
-def running_correlations(rows: Rows, windows: Windows) -> tuple[Floats, Floats]:
-    """Roughly, the mean correlation inside each window and before it, for rows of one scale."""
-    size, bars = rows.shape
-    products, squares = np.zeros(bars + 1), np.zeros(bars + 1)
-    for row in range(size):
-        for bar in range(bars):
-            products[bar + 1] += rows[row, bar]
-            squares[bar + 1] += rows[row, bar] * rows[row, bar]
-    for bar in range(1, bars + 1):
-        products[bar] = products[bar - 1] + products[bar] * products[bar] - squares[bar]
-        squares[bar] = squares[bar - 1] + (size - 1) * squares[bar]
-    inside, before = np.zeros(len(windows)), np.zeros(len(windows))
-    for index in range(len(windows)):
-        start = bars - windows[index]
-        inside[index] = (products[bars] - products[start]) / (squares[bars] - squares[start] + 1e-9)
-        before[index] = products[start] / (squares[start] + 1e-9)
-    return inside, before
-
-
-class Correlations(NamedTuple):
-    """Each has one row for each window."""
-
-    mean: Floats  # over pairs
-    fits: Floats  # each series' correlation with the sum of the others
-    links: Floats  # each series' mean correlation with the others
-    moves: Floats  # the bars in which each series moved
-    overlap: Floats  # the variance that `mean` would have for one pair, were signs drawn at random
-    sums: Rows  # of the unit rows, and 0 before the window
-
-
-def correlate(rows: Rows, windows: Windows) -> Correlations:
-    """Correlations of two or more rows, in which an exact 0 is a gap."""
-    size, shape = len(rows), (len(windows), len(rows))
-    result = Correlations(
-        *(np.zeros(len(windows)), np.zeros(shape), np.zeros(shape), np.zeros(shape)),
-        *(np.zeros(len(windows)), np.zeros((len(windows), rows.shape[1]), np.float32)),
-    )
-    _correlate(rows, windows, *result, np.empty((size + 1, rows.shape[1]), np.float32))
-    return result
-
-
-@kernel(fastmath=VECTORISE)
-def _correlate(
-    rows: Rows,
-    windows: Windows,
-    mean: Floats,
-    fits: Floats,
-    links: Floats,
-    moves: Floats,
-    overlap: Floats,
-    sums: Rows,
-    room: Rows,
-) -> None:
-    size, bars = rows.shape
-    for index in range(len(windows)):
-        window = windows[index]
-        total, squares, fourths = sums[index, bars - window :], room[size], 0.0
-        for bar in range(window):
-            squares[bar] = 0
-        for row in range(size):
-            unit = room[row]
-            moves[index, row] = make_unit(rows[row, bars - window :], unit)
-            for bar in range(window):
-                total[bar] += unit[bar]
-                squares[bar] += unit[bar] * unit[bar]
-                fourths += (unit[bar] * unit[bar]) ** 2
-        length, energy = 0.0, 0.0
-        for bar in range(window):
-            length += total[bar] * total[bar]
-            energy += squares[bar] * squares[bar]
-        overlap[index] = (energy - fourths) / (size * (size - 1))
-        for row in range(size):
-            if moves[index, row]:
-                unit, cross = room[row], -1.0
-                for bar in range(window):
-                    cross += unit[bar] * total[bar]
-                fits[index, row] = cross / math.sqrt(max(length - 2 * cross - 1, 1e-3))
-                links[index, row] = cross / (size - 1)
-                mean[index] += links[index, row] / size
-
-
-@kernel(fastmath=VECTORISE)
-def make_unit(values: Rows, unit: Rows) -> int:
-    """Write `values` centred and at length 1, keeping gaps at 0. Return how many bars count."""
-    count, total, squares = np.int32(0), np.float32(0), np.float32(0)
-    for bar in range(len(values)):
-        count += np.int32(values[bar] != 0)
-        total += values[bar]
-        squares += values[bar] * values[bar]
-    centre = total / np.float32(max(int(count), 1))
-    spread = squares - centre * total
-    usable = count >= _FEWEST_MOVES and spread > 1e-3 * squares
-    scale = np.float32(1 / math.sqrt(spread) if usable else 0)
-    for bar in range(len(values)):
-        unit[bar] = (values[bar] - centre) * scale if values[bar] != 0 else np.float32(0)
-    return int(count) if usable else 0
+# The correlation and its degrees of freedom inside the window, and in all the bars before it.
+CORRELATION, FREEDOM, EARLIER, EARLIER_FREEDOM = range(4)
+PLAUSIBLE = 3.0  # nats; evidence under this is no evidence
+_HIGHEST = 0.99  # rounding and softened outliers make a higher correlation mean no more
 
 
 @kernel()
-def window_units(rows: Rows, window: int) -> Rows:
-    """The last bars of each row as a unit row."""
-    units = np.empty((len(rows), window), np.float32)
-    for row in range(len(rows)):
-        make_unit(rows[row, rows.shape[1] - window :], units[row])
-    return units
+def everyone(rows: Rows) -> Mask:
+    return np.ones(len(rows), np.bool_)
+
+
+@kernel()
+def log_ratio(size: float, seen: float, expected: float) -> float:
+    """The log-likelihood ratio, a bar, of the seen mean correlation over the expected one.
+
+    Against an expected correlation of 0, this is ALC's likelihood.
+    """
+    seen, expected = min(seen, _HIGHEST), min(expected, _HIGHEST)
+    along = max(1 + (size - 1) * seen, 1e-3) / (1 + (size - 1) * expected)
+    ratio = along * (1 - expected) / (1 - seen)
+    return max(size * math.log((ratio + size - 1) / size) - math.log(ratio), 0.0) / 2
+
+
+@kernel()
+def evidence(size: float, seen: float, freedom: float, expected: float) -> float:
+    """The evidence that a mean correlation lies above the expected one."""
+    ratio = max(freedom - 1, 0.0) * log_ratio(size, max(seen, expected), expected)
+    return ratio + math.log(4 + 4 * math.pi * ratio) / 2
+
+
+@kernel()
+def log_choices(accounts: int, size: int) -> float:
+    return math.lgamma(accounts + 1) - math.lgamma(size + 1) - math.lgamma(accounts - size + 1)
+
+
+@kernel(fastmath=VECTORISE)
+def bar_sums(scores: Rows, inside: Mask) -> Rows:
+    """By bar: the sum of all pairs' products, what it would be at a correlation of 1, and the
+    share of a whole bar that the members who moved amount to."""
+    size, bars = 0, scores.shape[1]
+    sums = np.zeros((3, bars), np.float32)
+    totals, squares, moved = sums[0], sums[1], sums[2]
+    for member in range(len(scores)):
+        row, size = scores[member], size + inside[member]
+        for bar in range(bars if inside[member] else 0):
+            totals[bar] += row[bar]
+            squares[bar] += row[bar] * row[bar]
+            moved[bar] += np.float32(row[bar] != 0)
+    for bar in range(bars):
+        others = moved[bar] - np.float32(moved[bar] > 0)
+        totals[bar] = totals[bar] * totals[bar] - squares[bar]
+        squares[bar], moved[bar] = others * squares[bar], others / np.float32(size - 1)
+    return sums
+
+
+@kernel()
+def group_profile(scores: Rows, inside: Mask, worth: float, null: Null) -> Floats:
+    """Of the mean correlation among the two or more rows that are `inside`."""
+    sums, profile = bar_sums(scores, inside), np.empty((4, len(null.windows)))
+    cross, most, count, bar = 0.0, 1e-9, 1e-9, scores.shape[1]
+    for step in range(len(null.windows)):
+        while bar > scores.shape[1] - null.windows[step]:
+            bar -= 1
+            cross, most, count = cross + sums[0, bar], most + sums[1, bar], count + sums[2, bar]
+        profile[CORRELATION, step], profile[EARLIER, step] = cross / most, most
+        profile[FREEDOM, step] = worth / (1 / count + null.excess[step])
+        profile[EARLIER_FREEDOM, step] = count
+    for step in range(len(null.windows)):
+        inside = profile[EARLIER, step]
+        before = cross - profile[CORRELATION, step] * inside
+        profile[EARLIER, step] = before / (most - inside + 1e-3)
+        profile[EARLIER_FREEDOM, step] = count - profile[EARLIER_FREEDOM, step]
+    return profile
+
+
+@kernel(fastmath=VECTORISE)
+def _tie_terms(row: Rows, total: Rows, inside: bool, counted: Mask, terms: Rows) -> None:
+    """By bar, what goes into a row's correlation with a sum, less itself if it is `inside`."""
+    own = np.float32(inside)
+    for bar in range(len(row)):
+        rest = (total[bar] - own * row[bar]) * np.float32(counted[bar])
+        product, counts = row[bar] * rest, np.float32(rest != 0)
+        terms[0, bar], terms[1, bar], terms[2, bar] = product, product * product, counts
+        terms[3, bar], terms[4, bar] = row[bar] * row[bar] * counts, rest * rest
+
+
+@kernel(forceinline=True)
+def _tie(sums: Floats, excess: float) -> tuple[float, float]:
+    """The correlation and its degrees of freedom, from sums of those terms."""
+    scale = max(sums[3] * sums[4], 1e-6)
+    mean = sums[0] / math.sqrt(scale)
+    # Large moves in the same few bars, beyond what the correlation implies, count as fewer bars.
+    return mean, 1 / (max(1 / max(sums[2], 1e-9), sums[1] / scale / (1 + 2 * mean**2)) + excess)
+
+
+@kernel(fastmath=VECTORISE)
+def total_of(values: Rows) -> float:
+    total = np.float32(0)
+    for place in range(len(values)):
+        total += values[place]
+    return float(total)
+
+
+@kernel(fastmath=VECTORISE)
+def sum_of(scores: Rows, chosen: Mask) -> Rows:
+    total = np.zeros(scores.shape[1], np.float32)
+    for member in range(len(scores)):
+        if chosen[member]:
+            add(total, scores[member], 1.0)
+    return total
+
+
+@kernel()
+def member_profiles(scores: Rows, inside: Mask, counted: Mask, worth: Floats, null: Null) -> Floats:
+    """Each row's tie, over its `counted` bars, to the other rows that are `inside`."""
+    total, bars = sum_of(scores, inside), scores.shape[1]
+    profiles, terms = np.empty((len(scores), 4, len(null.windows))), np.empty((5, bars), np.float32)
+    later, earlier = np.empty(5), np.empty(5)
+    for member in range(len(scores)):
+        _tie_terms(scores[member], total, inside[member], counted[member], terms)
+        profile, bar = profiles[member], bars
+        for term in range(5):
+            later[term], earlier[term] = 0, total_of(terms[term])
+        for step in range(len(null.windows)):
+            for term in range(5):
+                part = total_of(terms[term, bars - null.windows[step] : bar])
+                later[term], earlier[term] = later[term] + part, earlier[term] - part
+            bar = bars - null.windows[step]
+            profile[CORRELATION, step], freedom = _tie(later, null.excess[step])
+            profile[FREEDOM, step] = worth[member] * freedom
+            profile[EARLIER, step] = _tie(earlier, 0.0)[0] if earlier[2] else 0.0
+            profile[EARLIER_FREEDOM, step] = earlier[2]
+    return profiles
+
+
+@kernel()
+def member_fits(
+    scores: Rows, inside: Mask, wanted: Mask, step: int, null: Null
+) -> tuple[Floats, Floats]:
+    """The same in one window, and only for the rows that are `wanted`: correlation and freedom."""
+    first, window = scores.shape[1] - null.windows[step], null.windows[step]
+    total, fits, freedoms = sum_of(scores, inside), np.zeros(len(scores)), np.zeros(len(scores))
+    terms, moved, sums = np.empty((5, window), np.float32), np.empty(window, np.bool_), np.empty(5)
+    for member in range(len(scores)):
+        if wanted[member]:
+            row = scores[member, first:]
+            for bar in range(window):
+                moved[bar] = row[bar] != 0
+            _tie_terms(row, total[first:], inside[member], moved, terms)
+            for term in range(5):
+                sums[term] = total_of(terms[term])
+            fits[member], freedoms[member] = _tie(sums, null.excess[step])
+    return fits, freedoms
+
+
+@kernel()
+def best_window(
+    profile: Floats, size: float, new: float, standing: Floats
+) -> tuple[int, float, bool]:
+    """The most telling window, its evidence, and whether it is tight. A tight one is preferred.
+
+    It takes a correlation of `new` if that is twice what came before, and otherwise of `standing`,
+    which is given for each window that counts. Chance is reckoned from about as high a correlation
+    as the earlier bars show.
+    """
+    best, most, best_is_tight = 0, -1.0, False
+    for step in range(len(standing)):
+        mean, earlier = profile[CORRELATION, step], profile[EARLIER, step]
+        error = 1 / math.sqrt(profile[EARLIER_FREEDOM, step] * min(size - 1, 3) + 1e-9)
+        arrived = profile[EARLIER_FREEDOM, step] < 1 and step < profile.shape[1] - 1
+        is_tight = mean >= (new if arrived or 2 * (earlier + 2 * error) <= mean else standing[step])
+        if is_tight or not best_is_tight:
+            found = evidence(size, mean, profile[FREEDOM, step], max(earlier - error, 0.0))
+            if found > most or is_tight > best_is_tight:
+                best, most, best_is_tight = step, found, is_tight
+    return best, most, best_is_tight
+
+
+@kernel()
+def telling_window(profile: Floats, size: float) -> int:
+    """The window with most evidence of any tie, or the longest if none has much."""
+    best, most = len(profile[0]) - 1, 2 * PLAUSIBLE
+    for step in range(profile.shape[1]):
+        found = evidence(size, profile[CORRELATION, step], profile[FREEDOM, step], 0.0)
+        if found > most:
+            best, most = step, found
+    return best
+
+
+@kernel()
+def doubt(profile: Floats, size: float, tight: float, below: float) -> tuple[float, int]:
+    """The evidence that a tie has lately been weaker than it was, and the window that says so.
+
+    Only windows with a correlation under `below` count, and none longer than the best one.
+    """
+    best, worst, most = telling_window(profile, size), 0, 0.0
+    for step in range(best + 1):
+        seen, freedom, was = profile[CORRELATION, step], profile[FREEDOM, step], 0.0
+        between = profile[EARLIER_FREEDOM, step] - profile[EARLIER_FREEDOM, best]
+        if between >= SHORTEST_WINDOW:
+            was = (
+                profile[CORRELATION, best] + (profile[CORRELATION, best] - seen) * freedom / between
+            )
+        found = shortfall(size, seen, freedom, max(was, profile[CORRELATION, best]), tight, below)
+        if found > most:
+            worst, most = step, found
+    return most, worst
+
+
+@kernel()
+def shortfall(
+    size: float, seen: float, freedom: float, was: float, tight: float, below: float
+) -> float:
+    """The evidence that a correlation, if under `below`, is not what it was or is not tight."""
+    expected = max(NEARLY * min(was, 1.0), tight)
+    if seen >= min(expected, below):
+        return 0.0
+    return max(freedom, 0.0) * log_ratio(size, max(seen, 0.0), expected)
+
+
+@kernel()
+def shared_volatility(scores: Rows, window: int) -> float:
+    """In standard errors, how the sizes of the rows' moves correlated before the window."""
+    size, bars = len(scores), scores.shape[1] - window
+    sizes = np.zeros((size, bars), np.float32)
+    for member in range(size):
+        row = scores[member, :bars]
+        usual = mean_size(row)
+        for bar in range(bars):
+            sizes[member, bar] = abs(row[bar]) - usual if row[bar] else 0.0
+    sums = bar_sums(sizes, everyone(sizes))
+    pairs = total_of(sums[2]) * size * (size - 1) / 2
+    return float(total_of(sums[0]) / (total_of(sums[1]) + 1e-9) * math.sqrt(pairs))
+
+
+@kernel()
+def sign_evidence(scores: Rows, window: int, correlation: float) -> float:
+    """Evidence against random signs, which holds whatever the sizes of the moves are.
+
+    Each member in turn bets on its sign from the members before it. If signs are coin tosses, each
+    bet is fair, so the winnings reach W with a probability of at most 1 / W.
+    """
+    rho = min(max(correlation, 0.0), _HIGHEST**5)
+    total, winnings = np.zeros(window), 0.0
+    for member in range(len(scores)):
+        row, squares, moves = scores[member, scores.shape[1] - window :], 1e-9, 0
+        for bar in range(window):
+            squares, moves = squares + row[bar] * row[bar], moves + (row[bar] != 0)
+        scale, weight = math.sqrt(moves / squares), rho / (1 + (member - 1) * rho)
+        slope = 2 * weight / (1 - member * rho * weight)
+        for bar in range(window):
+            odds = slope * total[bar] * row[bar] * scale
+            winnings += math.log(2 / (1 + math.exp(min(-odds, 50.0))))
+            total[bar] += row[bar] * scale
+    return winnings

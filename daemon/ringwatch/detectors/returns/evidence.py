@@ -1,15 +1,19 @@
 """What an alert says about a group."""
 
-from copy import copy
+from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
 from ringwatch.bars import format_short, format_time
-from ringwatch.detectors.detection import Evidence
-from ringwatch.detectors.returns.correlation import correlate
-from ringwatch.detectors.returns.series import Accounts
-from ringwatch.detectors.returns.significance import Bond, Group
+from ringwatch.detectors.analysis import Evidence
+from ringwatch.detectors.returns.onset import Onset
+from ringwatch.detectors.returns.regression import unit_rows
+from ringwatch.detectors.returns.scores import Scores, Signed
+from ringwatch.detectors.returns.sides import side_labels
 from ringwatch.detectors.returns.stability import nearest_outsiders, stability
+from ringwatch_algorithms.alc import scores as library
+from ringwatch_algorithms.alc.scores import Rows
 from ringwatch_algorithms.alc.search import Floats
 from ringwatch_algorithms.density.outline import outline_points
 
@@ -18,63 +22,89 @@ _HEAT_MAP_ACCOUNTS = 20
 
 
 def describe(
-    group: Group, stabilities: Floats | None = None, newcomers: Accounts | None = None
+    scores: Scores,
+    group: Signed,
+    began: Onset,
+    joined: Collection[str] = (),
+    stabilities: Floats | None = None,
 ) -> Evidence:
-    if newcomers is not None:
-        # The group's own best window may be far older than their part in it.
-        group = copy(group)
-        group.step = Bond(group.market, np.setdiff1d(group.rows, newcomers), newcomers).step
-    market, step, window = group.market, group.step, group.window
-    (similarities,) = market.similarities([group.sums[step]], [step])
-    rivals = nearest_outsiders(group, similarities)
+    """The evidence in the bars since the tie began."""
+    window, bars = scores.bars - began.bar, scores.snapshot.bars.tolist()
+    rivals, similarities = nearest_outsiders(scores, group, window)
     if stabilities is None:
-        stabilities = stability(group, rivals)
-    units, outside = market.units(window, group.rows), market.units(window, rivals)
+        stabilities = stability(scores, group, rivals, window)
+    units, outside = (unit_rows(part.of(scores.values), window) for part in (group, rivals))
     outline = outline_points(units, outside)
     edge, beyond = set(outline.edge.tolist()), set(outline.beyond.tolist())
-    names, order = market.names(group.rows), np.argsort(-group.fits[step], kind="stable")
-    shown = order[:_HEAT_MAP_ACCOUNTS]
+    fits = np.vecdot(units, unit_rows(units.sum(axis=0) - units, window))
+    names, order = scores.names(group.rows), np.argsort(-fits, kind="stable").tolist()
+    sides = side_labels(scores, group) if group.has_sides else {}
+    shown = _shown(order, [name in joined for name in names])
+    unturned = units[shown] * group.signs[shown, None]
 
-    raw = np.nan_to_num(market.snapshot.values[:, market.columns[group.rows]].T, copy=False)
-    raw_correlation = correlate(np.ascontiguousarray(raw), np.array([window])).mean[0]
-    background = market.background(window)
-    correlation, start = _rounded(group.mean[step]), int(market.snapshot.bars[-window])
-    details = {
+    raw = scores.snapshot.values[-window:, scores.columns[group.rows]].T * group.signs[:, None]
+    background = scores.background(window)
+    correlation, factors = _rounded(_mean_correlation(units)), len(scores.model.loadings)
+    details: dict[str, Any] = {
         "window": {
             "bars": window,
-            "start": format_time(start),
-            "end": format_time(market.snapshot.time),
+            "start": format_time(bars[began.bar]),
+            "end": format_time(scores.snapshot.time),
+        },
+        "onset": None
+        if began.from_start
+        else {
+            "earliest": format_time(bars[began.earliest]),
+            "latest": format_time(bars[began.latest]),
         },
         "correlation": correlation,
-        "raw_correlation": _rounded(raw_correlation),
+        "raw_correlation": _rounded(_mean_correlation(library.unit_rows(raw))),
         "background_correlation": _rounded(background.sum() / max(len(background), 1)),
-        "factors_removed": market.factors,
+        "factors_removed": factors,
         "members": [
             {
                 "account": names[place],
                 "stability": _rounded(stabilities[place]),
                 "role": "edge" if place in edge else "core",
-                "fit": _rounded(group.fits[step, place]),
+                "fit": _rounded(fits[place]),
             }
+            | ({"side": sides[names[place]]} if sides else {})
             for place in order
         ],
         "outsiders": [
-            {"account": name, "similarity": _rounded(similarities[row]), "borders": place in beyond}
-            for place, (row, name) in enumerate(
-                zip(rivals[:_OUTSIDERS_SHOWN], market.names(rivals), strict=False)
-            )
+            {
+                "account": name,
+                "similarity": _rounded(similarities[place]),
+                "borders": place in beyond,
+            }
+            for place, name in enumerate(scores.names(rivals.rows[:_OUTSIDERS_SHOWN]))
         ],
         "correlations": {
             "accounts": [names[place] for place in shown],
-            "matrix": (units[shown] @ units[shown].T).astype(float).round(2).tolist(),
+            "matrix": (unturned @ unturned.T).astype(float).round(2).tolist(),
         },
     }
-    beyond_market = " after common market moves are taken out" if market.factors else ""
-    observation = (
-        f"moved together over the {window} bars since {format_short(start)}, "
-        f"with a mean correlation of {correlation:.2f}{beyond_market}"
-    )
+    how = "as two opposite sides" if sides else "together"
+    observation = f"moved {how} over the {window} bars since {format_short(bars[began.bar])}"
+    if began.earliest < began.latest:
+        earliest, latest = format_short(bars[began.earliest]), format_short(bars[began.latest])
+        observation += f" (the start lies between {earliest} and {latest})"
+    observation += f", with a mean correlation of {correlation:.2f}"
+    observation += " once one side is reversed" if sides else ""
+    observation += " after common market moves are taken out" if factors else ""
     return Evidence(observation, details)
+
+
+def _shown(order: list[int], joined: list[bool]) -> list[int]:
+    """For the heat map: newcomers, beside the best of those whom they joined."""
+    new, old = [n for n in order if joined[n]], [n for n in order if not joined[n]]
+    old = old[: max(_HEAT_MAP_ACCOUNTS - len(new), _HEAT_MAP_ACCOUNTS // 4)]
+    return old + new[: 3 * _HEAT_MAP_ACCOUNTS]  # any more would not fit in an alert
+
+
+def _mean_correlation(units: Rows) -> float:
+    total, size = units.sum(axis=0), len(units)
+    return float(total @ total - np.vdot(units, units)) / (size * (size - 1))
 
 
 def _rounded(value: float) -> float:

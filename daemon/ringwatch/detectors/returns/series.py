@@ -1,95 +1,135 @@
-"""Which accounts have something to say, and their returns on a common scale."""
+"""Which bars of each account say something, and its returns on a common scale.
 
+From here on a matrix has one account a row, and an exact 0 is a bar that says nothing.
+"""
+
+import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ringwatch.feeds.returns.snapshot import ReturnsSnapshot
 from ringwatch.feeds.snapshot import LeftOut
 from ringwatch_algorithms.alc.scores import Rows
+from ringwatch_algorithms.compiled import VECTORISE, kernel
 
-Accounts = NDArray[np.intp]  # rows of a matrix with one account a row
+Indices = NDArray[np.int64]
 
-RECENT_BARS = 40  # an account must move in half of these
-_ROUNDING = 1e-5  # returns this close, relative to their size, are the same return
-_OUTLIER = 6  # in median absolute deviations
-_SIGNIFICANT_MEMORY = 3  # in standard errors of a lag-one autocorrelation
-_STRONG_MEMORY = 0.35  # too much to leave in, even when a short history cannot prove it
-_ACCOUNTS_AT_ONCE = 1024
+FEWEST_MOVES = 16  # that an account needs to be compared
+OUTLIER = 8.0  # in mean absolute values
+# Interest accrues in runs of one sign, in which a long weekend is the largest step.
+_ACCRUAL_BARS, _ACCRUAL_STEP = 12, 5.0
+_MEMORY_ERRORS = 2.5  # standard errors at which a lag-one autocorrelation is taken out
+_BLOCK = 64
 
 
 class Series(NamedTuple):
-    columns: Accounts  # of the snapshot, ascending
-    values: Rows  # one row for each of those; 0 wherever the account did not move
-    left_out: dict[str, LeftOut]
+    columns: Indices  # those of the input that can be compared, ascending
+    values: Rows  # a row for each of those
+    moves: Indices  # how many bars count in each row
 
 
-def usable_series(snapshot: ReturnsSnapshot) -> Series:
-    """Centred, scaled and whitened returns of the accounts that are not left out."""
-    values = np.empty(snapshot.values.shape[::-1], np.float32)
-    usable, left_out, filled = np.zeros(len(values), bool), {}, 0
-    for start in range(0, len(values), _ACCOUNTS_AT_ONCE):
-        returns = np.ascontiguousarray(snapshot.values[:, start : start + _ACCOUNTS_AT_ONCE].T)
-        moved = _moves(returns)
-        kept = 2 * moved[:, -RECENT_BARS:].sum(axis=1) >= min(RECENT_BARS, returns.shape[1])
-        for row in np.flatnonzero(~kept).tolist():
-            left_out[snapshot.accounts[start + row]] = _reason(returns[row], moved[row])
-        usable[start : start + len(kept)] = kept
-        rows = _whiten(_standardise(returns[kept], moved[kept]))
-        values[filled : filled + len(rows)] = rows
-        filled += len(rows)
-    return Series(np.flatnonzero(usable), values[:filled], left_out)
+def usable_series(returns: Rows, recent: int) -> Series:
+    """From bars x accounts, the series that have moved enough, and in the `recent` last bars."""
+    values = np.empty(returns.shape[::-1], np.float32)
+    columns, moves = np.empty((2, len(values)), np.int64)
+    count = _prepare(np.ascontiguousarray(returns), recent, values, columns, moves)
+    return Series(columns[:count], values[:count], moves[:count])
 
 
-def _moves(returns: Rows) -> NDArray[np.bool_]:
-    """A zero is no news, and nor is an account's fixed accrual, however often it is repeated."""
-    moved = np.abs(returns) > 0
-    ordered = np.sort(np.where(moved, returns, np.inf), axis=1)
-    count = moved.sum(axis=1)
-    # A value that fills half of a row covers one of its quartiles.
-    for quartile in 1, 3:
-        usual = np.take_along_axis(ordered, (count * quartile // 4)[:, None], axis=1)
-        usual[np.isinf(usual)] = 0
-        same = np.abs(returns - usual) <= _ROUNDING * np.abs(usual) + np.float32(1e-12)
-        accruing = 2 * same.sum(axis=1) > count
-        moved[accruing] &= ~same[accruing]
-    return moved
-
-
-def _reason(returns: Rows, moved: NDArray[np.bool_]) -> LeftOut:
+def reasons(returns: Rows) -> list[LeftOut]:
+    """Why each of these columns, none of which is usable, was left out."""
     reported = ~np.isnan(returns)
-    needed = min(RECENT_BARS, len(returns)) / 2
-    if reported[-RECENT_BARS:].sum() < needed:
-        return LeftOut.NEW if len(returns) - reported.argmax() < 2 * needed else LeftOut.GAPPY
-    return LeftOut.IDLE if moved.any() else LeftOut.FLAT
+    age = len(returns) - reported.argmax(axis=0)
+    gappy = 2 * reported[-2 * FEWEST_MOVES :].sum(axis=0) <= np.minimum(age, 2 * FEWEST_MOVES)
+    flat = np.fmax.reduce(returns, axis=0) == np.fmin.reduce(returns, axis=0)
+    kinds = [LeftOut.NEW, LeftOut.GAPPY, LeftOut.FLAT, LeftOut.IDLE]
+    chosen = np.select([age < min(2 * FEWEST_MOVES, len(returns)), gappy, flat], [0, 1, 2], 3)
+    return [kinds[kind] for kind in chosen.tolist()]
 
 
-def _median(values: Rows, counted: NDArray[np.bool_]) -> Rows:
-    ordered = np.sort(np.where(counted, values, np.inf), axis=1)
-    return np.take_along_axis(ordered, counted.sum(axis=1, keepdims=True) // 2, axis=1)
+@kernel()
+def _prepare(returns: Rows, recent: int, values: Rows, columns: Indices, moves: Indices) -> int:
+    bars, accounts = returns.shape
+    block, kept = np.empty((_BLOCK, bars), np.float32), 0
+    for first in range(0, accounts, _BLOCK):
+        width = min(_BLOCK, accounts - first)
+        for bar in range(bars):
+            source = returns[bar, first : first + width]
+            for place in range(width):
+                block[place, bar] = 0 if math.isnan(source[place]) else source[place]
+        for place in range(width):
+            row = values[kept]
+            _keep_moves(block[place], row)
+            if count_moves(row) >= FEWEST_MOVES and count_moves(row[max(bars - recent, 0) :]):
+                _standardise(row, block[place])
+                columns[kept], moves[kept] = first + place, count_moves(row)
+                kept += 1
+    return kept
 
 
-def _standardise(returns: Rows, moved: NDArray[np.bool_]) -> Rows:
-    """Centre and scale by statistics that one wild return cannot move."""
-    values = np.where(moved, returns - _median(returns, moved), np.float32(0))
-    spread = _median(np.abs(values), values != 0)
-    values /= spread
-    count = moved.sum(axis=1, keepdims=True, dtype=np.float32)
-    values -= np.clip(values, -_OUTLIER, _OUTLIER).sum(axis=1, keepdims=True) / count
-    values *= moved
-    return np.clip(values, -1e3, 1e3, out=values)
+@kernel(forceinline=True)
+def count_moves(row: Rows) -> int:
+    count = np.int32(0)
+    for bar in range(len(row)):
+        count = np.int32(count + np.int32(row[bar] != 0))
+    return int(count)
 
 
-def _whiten(values: Rows) -> Rows:
-    """Take out what a smoothed or stale series carries over from the bar before."""
-    tame = np.clip(values, -_OUTLIER, _OUTLIER)
-    lagged = np.vecdot(tame[:, 1:], tame[:, :-1])
-    memory = lagged / np.maximum(np.vecdot(tame, tame), 1e-9)
-    chance = _SIGNIFICANT_MEMORY / np.sqrt(np.count_nonzero(tame, axis=1).clip(1))
-    rows = np.flatnonzero(np.abs(memory) > np.minimum(chance, _STRONG_MEMORY))
-    memory = memory[rows, None]
-    before, fresh = tame[rows, :-1], np.zeros((len(rows), values.shape[1]), np.float32)
-    fresh[:, 1:] = (values[rows, 1:] - memory * before) * (before != 0) * (values[rows, 1:] != 0)
-    values[rows] = fresh / np.sqrt(np.maximum(1 - memory**2, 1e-3))
-    return values
+@kernel()
+def _keep_moves(returns: Rows, row: Rows) -> None:
+    """Accrued interest is no move. Nor is the first return after a pause, which may span it."""
+    row[0], before, after, kept = returns[0], returns[:-1], returns[1:], row[1:]
+    for bar in range(len(after)):
+        kept[bar] = after[bar] if (before[bar] != 0) & (after[bar] != before[bar]) else 0
+    run, step = 0, np.float32(_ACCRUAL_STEP)
+    for bar in range(len(after)):
+        steady = (step * after[bar] - before[bar]) * (step * before[bar] - after[bar]) > 0
+        run = (run + 1) * steady
+        if run >= _ACCRUAL_BARS:
+            for earlier in range(bar + 1 - (run if run == _ACCRUAL_BARS else 0), bar + 2):
+                row[earlier] = 0
+
+
+@kernel(fastmath=VECTORISE)
+def mean_size(row: Rows) -> float:
+    """The mean absolute move, which a few wild ones cannot sway."""
+    count, scale = max(count_moves(row), 1), math.inf
+    while True:
+        total, limit = np.float32(0), np.float32(OUTLIER * scale)
+        for bar in range(len(row)):
+            size = abs(row[bar])
+            total += size if size < limit else limit
+        previous, scale = scale, float(total) / count
+        if not scale < 0.8 * previous:
+            return max(scale, 1e-35)
+
+
+@kernel(forceinline=True)
+def clip(value: float, limit: float) -> np.float32:
+    high = np.float32(limit)
+    below = np.float32(value) if np.float32(value) < high else high
+    return below if below > -high else -high
+
+
+@kernel(fastmath=VECTORISE)
+def _standardise(row: Rows, tame: Rows) -> None:
+    """Scale and centre, and take out what a smoothed series carries over from the bar before."""
+    scale, count, total = np.float32(1 / mean_size(row)), count_moves(row), np.float32(0)
+    for bar in range(len(row)):
+        row[bar] = clip(row[bar] * scale, OUTLIER**3)
+        total += clip(row[bar], OUTLIER)
+    centre, squares, lagged = np.float32(total / count), np.float32(1e-9), np.float32(0)
+    for bar in range(len(row)):
+        row[bar] = row[bar] - centre if row[bar] != 0 else np.float32(0)
+        tame[bar] = clip(row[bar], OUTLIER)
+        squares += tame[bar] * tame[bar]
+    before, after, fresh = tame[:-1], tame[1:], row[1:]
+    for bar in range(len(after)):
+        lagged += before[bar] * after[bar]
+    memory = lagged / squares
+    if abs(memory) * math.sqrt(count) > _MEMORY_ERRORS:
+        row[0] = 0
+        for bar in range(len(after)):
+            known = (before[bar] != 0) & (after[bar] != 0)
+            fresh[bar] = fresh[bar] - memory * before[bar] if known else np.float32(0)

@@ -1,0 +1,52 @@
+"""The further test in a market where strangers often hold the same stock, and so move alike.
+
+A stock's holders bought it at different times, and many hold it beside other stocks. So a group
+must be mostly of accounts that came at one time, and few outside it may follow it.
+"""
+
+import math
+
+import numpy as np
+from scipy.special import bdtrc
+
+from ringwatch.detectors.returns.correlation import evidence
+from ringwatch.detectors.returns.onset import Onset
+from ringwatch.detectors.returns.regression import unit_rows
+from ringwatch.detectors.returns.scores import SHORTEST_WINDOW, Scores, Signed
+from ringwatch_algorithms.alc.scores import Rows
+
+_CAME_TOGETHER = 0.25  # of the accounts that follow a stock, the share that do so by chance
+
+
+def beyond_lookalikes(scores: Scores, group: Signed, window: int, began: Onset) -> float:
+    """The evidence, in nats, against the market's own rate of such groups."""
+    opposed = _opposed(scores, group, window) if group.has_sides else 0.0
+    if began.earliest < SHORTEST_WINDOW:
+        return opposed
+    values = group.of(scores.values)
+    half = _fits(values[:, -window:]) / 2
+    before = _fits(values[:, began.earliest - SHORTEST_WINDOW : began.earliest])
+    after = _fits(values[:, began.bar : began.bar + SHORTEST_WINDOW])
+    together = int(np.sum((before < half) & (half < after)))
+
+    similarities = np.abs(scores.similarities(values.sum(axis=0), window))
+    similarities[group.rows] = 0
+    chance = math.sqrt(2 * math.log(scores.accounts) / scores.degrees_of_freedom(window))
+    followers = len(values) + int(np.sum(similarities > math.tanh(chance)))
+    share = max(float(bdtrc(together - 1, followers, _CAME_TOGETHER)), 1e-300)
+    rate = scores.model.lookalike_share * scores.accounts / scores.bars
+    return max(opposed, -math.log(share * rate))
+
+
+def _fits(values: Rows) -> Rows:
+    units = unit_rows(np.ascontiguousarray(values), values.shape[1])
+    fits: Rows = np.vecdot(units, unit_rows(units.sum(axis=0) - units, values.shape[1]))
+    return fits
+
+
+def _opposed(scores: Scores, group: Signed, window: int) -> float:
+    """The evidence that one side loses as the other gains, which holders of stocks do not."""
+    units = unit_rows(group.of(scores.returns), window)
+    sides = np.array([units[group.signs == sign].sum(axis=0) for sign in (1, -1)])
+    found = evidence(2.0, float(_fits(sides)[0]), scores.degrees_of_freedom(window), 0.0)
+    return found - 2 * math.log(scores.accounts)

@@ -1,0 +1,51 @@
+"""When a tie began: the change point of its correlation."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ringwatch.detectors.returns.correlation import PLAUSIBLE, bar_sums, everyone, log_ratio
+from ringwatch.detectors.returns.scores import SHORTEST_WINDOW
+from ringwatch_algorithms.alc.scores import Rows
+from ringwatch_algorithms.alc.search import Floats
+from ringwatch_algorithms.compiled import kernel
+
+
+class Onset(NamedTuple):
+    """Places among the bars: the likeliest, and the range that the data leave open."""
+
+    bar: int
+    earliest: int
+    latest: int
+    from_start: bool
+
+
+def onset(scores: Rows, standing: float, tight: float) -> Onset:
+    """A rise from a correlation that was already `standing` is not a beginning."""
+    sums = bar_sums(scores, everyone(scores))
+    first = int(np.argmax(sums[2] > 0))
+    gains = _gains(sums, float(len(scores)), standing)
+    best = int(gains.argmax())
+    always_tight = sums[0].sum() >= tight * sums[1].sum()
+    if gains[best] <= (2 * PLAUSIBLE if always_tight else 0):
+        return Onset(first, first, first, first < SHORTEST_WINDOW)
+    plausible = np.flatnonzero(gains >= gains[best] - PLAUSIBLE)
+    return Onset(best, int(plausible[0]), int(plausible[-1]), False)
+
+
+@kernel()
+def _gains(sums: Rows, size: float, standing: float) -> Floats:
+    """By bar, the log-likelihood ratio of a rise there over one correlation throughout."""
+    gains = np.zeros(sums.shape[1])
+    cross, most, bars = np.sum(sums[0]), np.sum(sums[1]) + 1e-6, np.sum(sums[2])
+    steady = bars * log_ratio(size, max(cross / most, 0.0), 0.0)
+    cross_before, most_before, bars_before = 0.0, 1e-9, 0.0
+    for bar in range(len(gains) - SHORTEST_WINDOW // 2):
+        before = max(cross_before / most_before, 0.0)
+        after = (cross - cross_before) / max(most - most_before, 1e-6)
+        if before < min(after, standing):
+            gains[bar] = bars_before * log_ratio(size, before, 0.0) - steady
+            gains[bar] += (bars - bars_before) * log_ratio(size, after, 0.0)
+        cross_before, most_before = cross_before + sums[0, bar], most_before + sums[1, bar]
+        bars_before += sums[2, bar]
+    return gains
