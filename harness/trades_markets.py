@@ -360,3 +360,45 @@ def with_rings(seed: int, accounts: int = 2000, bars: int = 200, each: int = 2) 
     for kind in RINGS * each:
         market.plant(kind, int(market.rng.integers(60, bars - 60)))
     return market
+
+
+def large_tape(accounts: int, trades: int, bars: int, stocks: int = 5000, rush: int = 0) -> Tape:
+    """A plainer market, quick to make at any size. Accounts 0 to 4 buy alike in each tenth bar.
+
+    The last ten accounts make markets, and in the last bar `rush` accounts buy the same stock.
+    """
+    rng, half = np.random.default_rng(0), trades // 2
+    activity = np.minimum(rng.lognormal(0, 1.3, accounts), 100)
+    activity[-10:], activity[:5] = activity.sum() / 200, 0.3
+    activity, popularity = activity.cumsum(), (1 / np.arange(10, stocks + 10)).cumsum()
+
+    def draw(odds: np.ndarray, size: int) -> np.ndarray:
+        drawn = np.searchsorted(odds, np.sort(rng.random(size)) * odds[-1])
+        return rng.permutation(drawn).astype(np.int32)
+
+    held = np.stack([draw(activity, 20 * half), draw(popularity, 20 * half)])
+    times = np.busday_offset("2024-01-02", np.arange(bars)).astype("datetime64[ms]").astype(int)
+    tape = {}
+    for bar, time in enumerate(times.tolist()):
+        bought = np.stack([draw(activity, half), draw(popularity, half)])
+        places = rng.choice(held.shape[1], half, replace=False)
+        sold, held[:, places] = held[:, places], bought
+        if bar % 10 == (bars - 1) % 10:
+            bought[0, -5:], bought[1, -5:] = np.arange(5), rng.integers(stocks // 10, stocks)
+        if bar == bars - 1:
+            bought[0, :rush], bought[1, :rush] = (
+                rng.choice(accounts, rush, replace=False),
+                stocks // 2,
+            )
+        who, what = np.concatenate([bought, sold], axis=1)
+        tape[time] = BarTrades(
+            who.copy(),
+            what.copy(),
+            OPEN + rng.integers(SESSION, size=2 * half, dtype=np.int32),
+            (np.ceil(rng.lognormal(5, 1.5, 2 * half)) * np.repeat([1, -1], half)).astype(
+                np.float32
+            ),
+            (20 + what % 200 + rng.random(2 * half)).round(2).astype(np.float32),
+        )
+    names = Ids.of([account_name(code) for code in range(accounts)])
+    return Tape(names, Ids.of([f"S{stock:05d}" for stock in range(stocks)]), tape)

@@ -14,7 +14,9 @@ SELL, BUY, ROUND_TRIP = 0, 1, 2
 KINDS = 6  # those three, as reported and as inferred
 SIZE_STEPS = 1500  # to a factor of e, so sizes within about 0.07% are equal
 CROWD_STEPS = 4  # to a factor of two
-CROWD_CLASSES = 16  # a factor of four each
+# A factor of four each. The first goes up to 11, or a ring would seem to like crowds of its size.
+CLASS_OF_CROWD = np.maximum(np.arange(128) - 6, 0) // (2 * CROWD_STEPS)
+CROWD_CLASSES = 16
 
 # A decision is listed twice, under its account and under its key, so it is kept to 16 bytes.
 DECISION = np.dtype(

@@ -54,7 +54,7 @@ class Bets(NamedTuple):
     returns: Floats  # (bars, ways): the logarithm of what each bar's bets returned
     counted: NDArray[np.bool_]  # by bar; not so for wins that keep to a calendar
     attendance: Records
-    expected: float  # the episodes that chance would give
+    expected: float  # the matches that chance would give
 
 
 @kernel()
@@ -87,8 +87,8 @@ def place_bets(market: Market, accounts: NDArray[np.int32], pattern: int, leader
         if crowd <= 0:
             continue
         own = 0 if pattern == AHEAD else history.counts[members[anchor]] / market.decisions
-        anyway = 1 - np.exp(-lags.sum() * (activity - own))
-        stake = stakes[anchor]
+        anyway = min(lags.sum() * (activity - own), 1 if pattern == OPPOSITE else responders)
+        stake, matched = stakes[anchor], 0.0
         if count:
             _note(attendance, attended, history, anchor, anchor, 1.0, lags.sum())
             anchor_chance = place_chance(market, history, anchor)
@@ -114,9 +114,9 @@ def place_bets(market: Market, accounts: NDArray[np.int32], pattern: int, leader
                 crowd -= LAG_WEIGHTS[pattern, lag]
             surprise = min(1 / ratios[index], 1.0)
             _note(attendance, attended, history, anchor, other, surprise, lags.sum())
-            anyway = max(anyway, surprise)
+            matched += surprise
             attended += 1
-        expected += anyway
+        expected += max(anyway, matched)
         for way in range(ways):
             share = STAKES[way] * stakes[anchor]
             share = share * boost / (share * boost + 1 - share)

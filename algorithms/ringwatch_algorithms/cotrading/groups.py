@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
 from ringwatch_algorithms.cotrading.closeness import AHEAD, OPPOSITE, TOGETHER
 from ringwatch_algorithms.cotrading.companions import companions
-from ringwatch_algorithms.cotrading.decisions import BUY, Records
+from ringwatch_algorithms.cotrading.decisions import BUY, DECISION, Records
 from ringwatch_algorithms.cotrading.episodes import LAST_LAGS, peak, place_bets
 from ringwatch_algorithms.cotrading.lists import listed
 from ringwatch_algorithms.cotrading.null import LONGEST_LAG
@@ -24,6 +24,8 @@ PATTERN_PRIORS = {TOGETHER: 0.25, AHEAD: 0.2, OPPOSITE: 0.25}  # `AHEAD` is spen
 SLACK = 150
 DIGITS = 6  # evidence is rounded, since the order of a sum follows the codes
 MOST_CANDIDATES = 200
+CANDIDATE_READS = 300_000  # decisions read in testing one group's candidates, past the first
+BUSIEST_SEARCHED = 2000  # an account with more decisions has dealt with almost everyone
 
 
 class Group(NamedTuple):
@@ -139,8 +141,11 @@ class Tester:
 
     def candidates(self, group: Group, least: float) -> dict[int, float]:
         """The outsiders whose tie is at least that. For `AHEAD`, they would be followers."""
+        counts = self.market.by_account.lengths
         if group.pattern == OPPOSITE:
-            keys, firsts = self.decisions_of(group.accounts)
+            keys, firsts = self.decisions_of(
+                a for a in group.accounts if counts[a] <= BUSIEST_SEARCHED
+            )
             crowds = keys ^ 1, firsts, firsts
         else:
             anchors = self.test(group).anchors
@@ -150,7 +155,10 @@ class Tester:
         rough -= self.naming_costs(accounts)
         # The rough score is seldom much too low.
         likely = (rough >= least - 3) & ~np.isin(accounts, group.accounts)
+        likely &= counts[accounts] <= max(BUSIEST_SEARCHED, 20 * counts[list(group.accounts)].max())
         ranked = self._best_first(accounts[likely], rough[likely])[:MOST_CANDIDATES]
+        reads = np.cumsum(counts[ranked] + counts[list(group.accounts)].sum())
+        ranked = ranked[: np.searchsorted(reads, CANDIDATE_READS) + 1]
         return {account: tie for account in ranked if (tie := self.tie(group, account)) >= least}
 
     def frequent_company(self, account: int) -> list[int]:
@@ -167,7 +175,9 @@ class Tester:
     def decisions_of(self, accounts: Iterable[int]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Their keys and bars."""
         market = self.market
-        records = np.concatenate([listed(market.by_account, account) for account in accounts])
+        records = np.concatenate(
+            [np.empty(0, DECISION), *(listed(market.by_account, a) for a in accounts)]
+        )
         return records["other"].astype(np.int64), market.positions[records["slot"]].astype(np.int64)
 
     def readings(self, accounts: Iterable[int]) -> Iterator[Group]:
@@ -211,4 +221,8 @@ class Tester:
         rows = self.test(group).attendance
         weights = np.where(rows["key"] & 1 == BUY, 1, -1) * (1 - rows["bar"] * 1e-9)
         net = np.bincount(rows["member"], weights, len(group.accounts)).round(12)
-        return {account for account, bought in zip(group.accounts, net, strict=True) if bought > 0}
+        sides, links = np.where(net > 0, 1, -1), self.test(group).links
+        # In a circle everyone does both, so move members until most of their dealings cross over.
+        while (alike := sides * ((links + links.T) @ sides)).max() > 0:
+            sides[alike.argmax()] *= -1
+        return {account for account, side in zip(group.accounts, sides, strict=True) if side > 0}

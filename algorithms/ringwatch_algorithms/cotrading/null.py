@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from ringwatch_algorithms.compiled import kernel
 from ringwatch_algorithms.cotrading.decisions import (
     BUY,
+    CLASS_OF_CROWD,
     CROWD_CLASSES,
-    CROWD_STEPS,
     DECISION,
     KINDS,
     ROUND_TRIP,
@@ -82,7 +82,7 @@ def history_of(market: Market, accounts: NDArray[np.int32]) -> History:
             )
             active_bars[member] += place == start or stored[place - 1]["slot"] != record["slot"]
             kinds_before[member, bar + 1, record["kind"]] += 1
-            classes[member, record["crowd"] // (2 * CROWD_STEPS)] += 1
+            classes[member, CLASS_OF_CROWD[record["crowd"]]] += 1
             row += 1
         for bar in range(len(market.times)):
             for kind in range(KINDS):
@@ -232,7 +232,7 @@ def on_calendar(times: NDArray[np.int64], history: History, row: int) -> bool:
 @kernel()
 def place_chance(market: Market, history: History, row: int) -> float:
     member, record = history.members[row], history.records[row]
-    crowd_class = record["crowd"] // (2 * CROWD_STEPS)
+    crowd_class = CLASS_OF_CROWD[record["crowd"]]
     share = market.class_shares[crowd_class]
     for_crowds = (history.classes[member, crowd_class] - 1 + CROWD_PRIOR * share) / (
         (history.counts[member] - 1 + CROWD_PRIOR) * share

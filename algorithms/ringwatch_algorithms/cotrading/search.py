@@ -19,6 +19,8 @@ YEAR = 365.25 * DAY
 # A large group multiplies any small error in the null, so each member must prove its own tie.
 FOUNDING_TIE = 3.0
 GROWING_TIE = -2.0  # lower, as a tie looks weak until the rest of the ring is in the group
+GROWING_ROUNDS = 3
+FRUITLESS_PER_BAR = 30  # after so many seeds came to nothing, only pairs that pass are grown
 LIKELY_TIE = -5.0  # enough to put an outsider's episodes down to the group
 BETTER_READING = 7.0  # by which another pattern must beat a group's, to be a finding of its own
 JOINING_TRIES = 20  # the groups and moments at which an outsider gets a chance to join, a year
@@ -76,11 +78,16 @@ class Search:
         tester = self.tester
         earliest = min(keys_by_bar, default=0) - LONGEST_LAG
         grown: list[Group] = []
+        tries = FRUITLESS_PER_BAR * len(keys_by_bar)
         for seed in self._seeds(keys_by_bar, known, pool):
+            if tries <= 0 and self.margin(seed) < 0:
+                continue
             if tester.test(seed).peak_bar >= earliest and not self._explained(seed, known, grown):
                 group = self._grow(seed)
                 if group not in grown and self.margin(group) >= 0:
                     grown.append(group)
+                else:
+                    tries -= 1
         found: list[Group] = []
         for group in sorted(grown, key=lambda group: -tester.evidence(group)):
             if not self._explained(group, known, found):
@@ -93,7 +100,9 @@ class Search:
         tester, market = self.tester, self.tester.market
         decisions = int(np.diff(market.kinds_before.sum(axis=1))[list(keys_by_bar)].sum())
         depth = int(np.clip(SEEDING_READS / ((LONGEST_LAG + 1) * max(decisions, 1)), *DEPTHS))
-        least = int(0.5 * CROWD_STEPS * math.log2(max(market.accounts, 2)))
+        # The busier the market, the more pairs meet twice by chance.
+        busy = max(market.decisions / len(market.times) / 500, 1)
+        least = int(CROWD_STEPS * (0.7 * math.log2(market.accounts) + 1.5 * math.log2(busy)))
         tasks = []
         for bar, keys in keys_by_bar.items():
             instruments = np.unique(keys >> 1)
@@ -121,7 +130,9 @@ class Search:
     def _grow(self, group: Group) -> Group:
         """Add all who are likely, then drop the weakest until every member proves its tie."""
         tester = self.tester
-        while newcomers := tester.candidates(group, GROWING_TIE):
+        for _ in range(GROWING_ROUNDS):
+            if not (newcomers := tester.candidates(group, GROWING_TIE)):
+                break
             group = tester.changed(group, [*group.accounts, *newcomers])
         while len(group.accounts) > 2:
             ties = self._ties(group)

@@ -17,10 +17,10 @@ from ringwatch_algorithms.cotrading.lists import between, first_from, listed
 from ringwatch_algorithms.cotrading.null import LONGEST_LAG
 from ringwatch_algorithms.cotrading.window import Market
 
-LARGEST_CROWD = 2000  # a meeting in a larger one is too weak a sign to follow up
-MOST_COLLISIONS = 400  # likewise an instrument that so many of one crowd traded at one time
+# Chance collisions grow with the product of two meetings' crowds, so this bounds the work.
+LARGEST_PRODUCT = 16_000
 BEHIND = 3  # as a pattern: `AHEAD`, with the pair the other way round
-_LARGEST = int(CROWD_STEPS * np.log2(LARGEST_CROWD))
+_LARGEST = int(CROWD_STEPS * np.log2(LARGEST_PRODUCT / 8))  # no larger crowd is followed up
 _SPAN = 2  # the table's cells are 2 ** _SPAN bars long
 _REPEATED = 3  # a meeting in an instrument that either has traded again since counts a third
 
@@ -47,8 +47,12 @@ def _seed_pairs(
         accounts, newest = _crowd(market, instrument, bar)
         if newest == 0 or len(accounts) < 2:
             continue
-        recent, ends, rates = _recent(market, accounts, bar, depth, repeats)
-        found = _collide(recent, ends, rates, newest, instrument, bar, least)
+        crowd = int(CROWD_STEPS * np.log2(max(newest // 2, 1)))  # on one side
+        largest = int(CROWD_STEPS * np.log2(LARGEST_PRODUCT)) - crowd
+        recent, ends, rates, parts = _recent(
+            market, accounts, instrument, bar, depth, largest, repeats
+        )
+        found = _collide(recent, ends, rates, parts, newest, crowd, least)
         if count + len(found) > len(pairs):
             pairs = np.concatenate((pairs, np.empty((count + len(found), 4), np.int32)))
         for first, second, pattern, score in found:
@@ -96,15 +100,25 @@ RECENT = np.dtype(
 
 @kernel()
 def _recent(
-    market: Market, accounts: NDArray[np.int64], bar: int, depth: int, repeats: NDArray[np.int64]
-) -> tuple[Records, NDArray[np.int64], NDArray[np.int64]]:
-    """Each account's latest whole bars, newest first, and the rarity of its share of decisions."""
+    market: Market,
+    accounts: NDArray[np.int64],
+    instrument: int,
+    bar: int,
+    depth: int,
+    largest: int,
+    repeats: NDArray[np.int64],
+) -> tuple[Records, NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
+    """Each account's latest whole bars, newest first, without the meeting that all of them have.
+
+    Also the rarity of its share of decisions, and its part in that meeting: bit 2 * lag + side.
+    """
     positions, (starts, lengths, stored) = market.positions, market.by_account
     total = 0
     for account in accounts:
         total += min(lengths[account], depth)
     recent, count = np.empty(total, RECENT), 0
     ends, rates = np.zeros(len(accounts) + 1, np.int64), np.zeros(len(accounts), np.int64)
+    parts = np.zeros(len(accounts), np.int64)
     for index, account in enumerate(accounts):
         start = starts[account]
         stop = start + lengths[account]
@@ -115,7 +129,10 @@ def _recent(
             first += 1
         for place in range(stop - 1, first - 1, -1):
             record = stored[place]
-            if record["crowd"] <= _LARGEST and repeats[record["other"]] < 2 * _REPEATED:
+            lag = bar - positions[record["slot"]]
+            if record["other"] >> 1 == instrument and lag <= LONGEST_LAG:
+                parts[index] |= 1 << 2 * lag + (record["other"] & 1)
+            elif record["crowd"] <= largest and repeats[record["other"]] < 2 * _REPEATED:
                 entry = recent[count]
                 entry["key"], entry["offset"] = record["other"], record["offset"]
                 entry["bar"], entry["crowd"] = positions[record["slot"]], record["crowd"]
@@ -126,7 +143,7 @@ def _recent(
             repeats[recent[place]["key"]] = 0
         ends[index + 1] = count
         rates[index] = CROWD_STEPS * np.log2(market.decisions / lengths[account])
-    return recent[:count], ends, rates
+    return recent[:count], ends, rates, parts
 
 
 @kernel(inline="always")
@@ -135,13 +152,24 @@ def _bucket(key: int, cell: int, mask: int) -> int:
 
 
 @kernel()
+def _fits(first: int, second: int, pattern: int) -> bool:
+    """Whether two parts in a meeting suit the pattern. The first account traded in its last bar."""
+    sides = first & 3
+    if pattern == OPPOSITE:
+        return (sides >> 1 | sides << 1) & second & 3 != 0
+    if pattern == AHEAD:
+        return sides & second != 0
+    return sides * (0b0101 if pattern == TOGETHER else 0b01010101) & second != 0
+
+
+@kernel()
 def _collide(
     recent: Records,
     ends: NDArray[np.int64],
     rates: NDArray[np.int64],
+    parts: NDArray[np.int64],
     newest: int,
-    instrument: int,
-    bar: int,
+    crowd: int,
     least: int,
 ) -> list[tuple[int, int, int, int]]:
     """Pairs of places in the crowd. Only the `newest` enter the table, so each pair has one."""
@@ -150,7 +178,7 @@ def _collide(
         mask = 2 * mask + 1
     # Open addressing by instrument and stretch of bars, with a chain of the decisions there.
     labels, heads = np.full(mask + 1, -1), np.full(mask + 1, -1)
-    sizes, chain = np.zeros(mask + 1, np.int64), np.empty(ends[newest], np.int64)
+    chain = np.empty(ends[newest], np.int64)
     owners, buckets = np.empty(ends[newest], np.int64), np.empty(ends[newest], np.int64)
     for owner in range(newest):
         for place in range(ends[owner], ends[owner + 1]):
@@ -159,7 +187,6 @@ def _collide(
             while labels[bucket] >= 0 and labels[bucket] != label:
                 bucket = (bucket + 1) & mask
             labels[bucket], owners[place], buckets[place] = label, owner, bucket
-            sizes[bucket] += 1
     scores, meetings = np.zeros((newest, 4), np.int64), np.zeros((newest, 4), np.int64)
     touched, met = np.empty(newest, np.int64), np.full(newest, -1)
     found = [(0, 0, 0, 0) for _ in range(0)]
@@ -167,22 +194,18 @@ def _collide(
         count = 0
         for place in range(ends[second], ends[second + 1]):
             own = recent[place]
-            if own["key"] >> 1 == instrument and own["bar"] >= bar - LONGEST_LAG:
-                continue  # all of the crowd have this meeting
             first_cell = max(own["bar"] - LONGEST_LAG, 0) >> _SPAN
             for cell in range(first_cell, (own["bar"] + LONGEST_LAG >> _SPAN) + 1):
                 bucket = _bucket(own["key"], cell, mask)
                 label = np.int64(own["key"] >> 1) << 16 | cell
                 while labels[bucket] >= 0 and labels[bucket] != label:
                     bucket = (bucket + 1) & mask
-                link = heads[bucket] if sizes[bucket] <= MOST_COLLISIONS else -1
+                link = heads[bucket]
                 while link >= 0:
                     other, first, link = recent[link], owners[link], chain[link]
                     lag = own["bar"] - other["bar"]
                     alike = own["key"] == other["key"]
                     if abs(lag) > (LONGEST_LAG if alike else 0):
-                        continue
-                    if other["key"] >> 1 == instrument and other["bar"] >= bar - LONGEST_LAG:
                         continue
                     if met[first] != second:
                         met[first], touched[count] = second, first
@@ -205,7 +228,8 @@ def _collide(
             tries = min(ends[first + 1] - ends[first], ends[second + 1] - ends[second])
             for pattern in range(4):
                 wins, score = meetings[first, pattern], scores[first, pattern]
-                if score >= least:
+                score += max(min(rates[first], rates[second]) - crowd - 2 * CROWD_STEPS, 0)
+                if wins and score >= least and _fits(parts[first], parts[second], pattern):
                     # Charge for the decisions that did not meet.
                     score -= int(CROWD_STEPS * wins * np.log2(max(tries / (4 * wins), 1)))
                     if score >= least:

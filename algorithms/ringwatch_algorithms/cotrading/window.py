@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from ringwatch_algorithms.compiled import kernel
 from ringwatch_algorithms.cotrading.decisions import (
+    CLASS_OF_CROWD,
     CROWD_CLASSES,
-    CROWD_STEPS,
     KINDS,
     Trades,
     decisions_of,
@@ -64,7 +64,7 @@ class TradeWindow:
         slot = self._free_slots.pop() if self._free_slots else len(self._bars)
         records["slot"], self._market = slot, None
         kinds = np.bincount(records["kind"], minlength=KINDS)
-        classes = np.bincount(records["crowd"] // (2 * CROWD_STEPS), minlength=CROWD_CLASSES)
+        classes = np.bincount(CLASS_OF_CROWD[records["crowd"]], minlength=CROWD_CLASSES)
         self._bars[time] = _Bar(slot, np.unique(keys), kinds, classes, rates)
         positions = self._positions()
         self._by_key.reserve(int(keys[-1]) + 2)

@@ -111,6 +111,5 @@ class TradesAnalysis:
             # Another analysis may have moved the index since the last call, and back.
             market = window.market()
             if self._scorer is None or self._scorer.tester.market is not market:
-                budget = self._settings.false_alerts_per_year
-                self._scorer = Scorer(market, self._ids.accounts, budget)
+                self._scorer = Scorer(market, self._ids.accounts, self._settings)
             yield self._scorer, window

@@ -59,7 +59,7 @@ def of(
     episodes.sort(key=lambda e: (e["chance"], e["time"], e["instrument"], e["trades"][0]["side"]))
     shown = np.searchsorted(np.cumsum([len(e["trades"]) for e in episodes]), MOST_TRADES, "right")
     details |= {
-        "matches": len(episodes),
+        "matches": len(test.attendance) - len(episodes),
         "money": _money(test, positions),
         "episodes": episodes[: min(max(int(shown), 3), MOST_EPISODES)],
         "links": _links(scorer, test),
@@ -82,7 +82,10 @@ def _observation(
     else:
         action = f"traded {what} on the same side at about the same time"
     occasions = "once" if len(episodes) == 1 else f"on {len(episodes)} occasions"
-    return f"{action} {occasions}, where chance would give {details['expected_matches']:.2g}"
+    if details["matches"] > len(episodes):
+        occasions += f", with {details['matches']} matches in all"
+    expected = _rounded(details["expected_matches"], 2)
+    return f"{action} {occasions}, where chance would give {expected:g}"
 
 
 def _duration(seconds: float) -> str:

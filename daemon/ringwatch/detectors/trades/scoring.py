@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ringwatch.detectors.analysis import AccountSet, Finding, Members, Neighbour, Pattern
+from ringwatch.detectors.trades.settings import TradesSettings
 from ringwatch.feeds.id_index import Ids
 from ringwatch_algorithms.cotrading import AHEAD, OPPOSITE, TOGETHER, Group, Market, Search, Tester
 
@@ -21,10 +22,14 @@ def powers_of_ten(evidence: float) -> float:
 
 
 class Scorer:
-    def __init__(self, market: Market, accounts: Ids, false_alerts_per_year: float) -> None:
+    def __init__(self, market: Market, accounts: Ids, settings: TradesSettings) -> None:
         self.names, self._codes = accounts
         self.tester = Tester(market, self.names.__getitem__)
-        self.search = Search(self.tester, false_alerts_per_year)
+        self.search = Search(self.tester, settings.false_alerts_per_year)
+        # Once the window slides, its start is no longer the start of the data.
+        self._whole_history = (
+            len(market.times) < settings.history and 2 * market.decisions < settings.max_trades
+        )
 
     def trading(self, members: Iterable[str]) -> list[int]:
         """The codes of those with trades in the window."""
@@ -67,7 +72,12 @@ class Scorer:
         if account is not None:
             rows = rows[test.present[:, group.accounts.index(account)][test.episode_of_row]]
         bars = np.unique(rows["bar"][rows["chance"] < 0.5])
-        return len(bars) > 1 and bool(bars[0] <= 1.5 * np.median(np.diff(bars)))
+        if len(bars) < 2 or not self._whole_history:
+            return False
+        gaps = np.sort(np.diff(bars))
+        usual = gaps[(len(gaps) - 1) // 2]
+        # One early match by chance, and then a long gap, is not a beginning.
+        return bool(bars[0] <= 1.5 * usual and gaps[-1] <= 6 * usual)
 
     def score(self, accounts: AccountSet) -> Finding:
         """A set keeps its pattern for as long as that passes. Otherwise the best one is taken."""
