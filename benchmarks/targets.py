@@ -10,6 +10,7 @@ from ringwatch.settings.service import LogSettings
 
 TOPICS = (
     *("returns_speed", "holdings_speed", "ingest", "engine_speed", "console"),
+    *("trades_speed", "trades_alerts"),
     *("files", "inferred_trades", "peers_alc", "peers_density"),
 )
 

@@ -134,8 +134,11 @@ class Tester:
         """What one account adds to the rest over its best stretch, after paying for its name."""
         whole = self.test(self.changed(group, {*group.accounts, account}))
         rest = self.changed(group, set(group.accounts) - {account})
-        added = whole.returns[:, whole.way] - self.test(rest).returns[:, whole.way]
-        running = np.cumsum(np.append(0, added[whole.counted]))
+        with_it, without = whole.returns[:, whole.way], self.test(rest).returns[:, whole.way]
+        running = np.cumsum(np.append(0, (with_it - without) * whole.counted))
+        # One who trades a bar early moves the others' win to that bar, so no stretch ends there.
+        moved = (with_it[:-1] > without[:-1]) & (without[1:] > np.maximum(with_it[1:], 0))
+        running = np.delete(running, np.flatnonzero(moved) + 1)
         best = (running - np.minimum.accumulate(running)).max()
         return round(float(best - self.naming_costs([account])[0]), DIGITS)
 
