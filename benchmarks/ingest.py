@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from datetime import timedelta
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -76,6 +77,7 @@ def poll_only(kafka: KafkaSettings, count: int, clock: Clock, **options: Any) ->
 
 def ingest(kafka: KafkaSettings, count: int, clock: Clock) -> float:
     """The daemon's own loop, committing at every bar. Detector runs are timed elsewhere."""
+    kafka = kafka.model_copy(update={"quiet": timedelta(seconds=0.1)})  # a wait, not work
     settings = Settings(kafka=kafka, returns=ReturnsSettings(schedule="every 9999w"))
     with (
         tempfile.TemporaryDirectory() as folder,

@@ -16,6 +16,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 
+from kafka.errors import KafkaError
+
 from ringwatch.kafka_client import Unreachable, open_admin
 from ringwatch.settings.kafka import KafkaSettings
 
@@ -100,6 +102,10 @@ class Broker:
         self.stop()
 
     def start(self):
+        self._launch()
+        self._await_answer()
+
+    def _launch(self):
         try:
             socket.create_server(("127.0.0.1", self._ports[0])).close()
         except OSError as error:
@@ -107,6 +113,8 @@ class Broker:
         with self._log.open("ab") as log:
             command = _java("kafka.Kafka", self._config)
             self._process = subprocess.Popen(command, stdout=log, stderr=log)
+
+    def _await_answer(self):
         settings = KafkaSettings(brokers=self.address, connect_timeout=timedelta(seconds=0.3))
         deadline = time.monotonic() + 180
         while self._process.poll() is None and time.monotonic() < deadline:
@@ -136,7 +144,7 @@ class Broker:
         self._process.wait()
         raise BrokerError(f"Kafka stopped by itself:\n{self._log.read_text()[-4000:]}")
 
-    def _format(self):
+    def _format(self, cluster=None, **overrides):
         listeners = f"PLAINTEXT://{self.address},CONTROLLER://{self._controller}"
         properties = PROPERTIES | {
             "log.dirs": self._folder / "data",
@@ -147,10 +155,12 @@ class Broker:
             listeners += f",SASL_SSL://{self.secure_address}"
             properties |= self._scram_over_tls()
             users = ["--add-scram", f"SCRAM-SHA-512=[name={USER},password={PASSWORD}]"]
-        properties |= {"listeners": listeners, "advertised.listeners": listeners}
+        properties |= {"listeners": listeners, "advertised.listeners": listeners} | overrides
+        if cluster:  # its quorum is a fixed list of voters
+            del properties["controller.quorum.bootstrap.servers"]
         self._config.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
-        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-        arguments = ["format", "--standalone", f"--cluster-id={cluster}", "-c", self._config]
+        arguments = ["format", f"--cluster-id={cluster or _cluster_id()}", "-c", self._config]
+        arguments += [] if cluster else ["--standalone"]
         _run(_java("kafka.tools.StorageTool", *arguments, *users))
 
     def _scram_over_tls(self):
@@ -171,6 +181,68 @@ class Broker:
                 "org.apache.kafka.common.security.scram.ScramLoginModule required;"
             ),
         }
+
+
+class Cluster:
+    """Three brokers that keep three copies of everything, and so outlast the loss of any one."""
+
+    def __init__(self, folder):
+        folders = [Path(folder) / f"node-{number}" for number in (1, 2, 3)]
+        for each in folders:
+            each.mkdir()
+        self.nodes = {number: Broker(each) for number, each in enumerate(folders, 1)}
+        self.address = ",".join(node.address for node in self.nodes.values())
+
+    def __enter__(self):
+        cluster, nodes = _cluster_id(), self.nodes
+        shared = {
+            "controller.quorum.voters": ",".join(f"{n}@{b._controller}" for n, b in nodes.items()),
+            "default.replication.factor": 3,
+            "offsets.topic.replication.factor": 3,
+            "min.insync.replicas": 2,
+        }
+        try:
+            for number, node in nodes.items():
+                node._format(cluster, **shared, **{"node.id": number})
+            for node in nodes.values():
+                node._launch()
+            for node in nodes.values():
+                node._await_answer()
+            self._await(lambda admin: len(admin.describe_cluster()["brokers"]) == len(nodes))
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        for node in self.nodes.values():
+            node.stop()
+
+    @contextmanager
+    def leader_down(self, topic):
+        """Kill the leader of the topic's first partition, and enter once another has taken over."""
+        (leader,) = self._await(lambda a: [p["leader_id"] for p in _partitions(a, [topic])[:1]])
+        with self.nodes[leader].down():
+            self._await(lambda a: all(p["leader_id"] not in (-1, leader) for p in _partitions(a)))
+            yield
+        self._await(lambda a: all(len(p["isr_nodes"]) == len(self.nodes) for p in _partitions(a)))
+
+    def _await(self, question):
+        settings, deadline = KafkaSettings(brokers=self.address), time.monotonic() + 180
+        while time.monotonic() < deadline:
+            with suppress(Unreachable, KafkaError), open_admin(settings) as admin:
+                if answer := question(admin):
+                    return answer
+            time.sleep(0.2)
+        raise BrokerError("the cluster did not settle")
+
+
+def _partitions(admin, topics=None):
+    return [part for topic in admin.describe_topics(topics) for part in topic["partitions"]]
+
+
+def _cluster_id():
+    return base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
 
 
 def _jar_folder():

@@ -137,8 +137,39 @@ tests:
         exp_alerts:
           - exp_labels: { job: ringwatch, instance: a, severity: warning, feed: returns }
             exp_annotations:
-              summary: The backlog of returns in Kafka is not shrinking.
+              summary: Ringwatch is not keeping up with the returns in Kafka.
               runbook: docs/runbook.md#ringwatchfallingbehind
+
+  - interval: 1m
+    # Whole bars are few records. One bar may wait for hours for another feed.
+    input_series:
+      - { series: 'ringwatch_source_lag_bars{job="ringwatch",instance="a",feed="returns"}', values: 37x60 }
+      - { series: 'ringwatch_source_lag_seconds{job="ringwatch",instance="a",feed="returns"}', values: 0+60x60 }
+      - { series: 'ringwatch_source_lag_bars{job="ringwatch",instance="a",feed="holdings"}', values: 1x60 }
+      - { series: 'ringwatch_source_lag_seconds{job="ringwatch",instance="a",feed="holdings"}', values: 0+60x60 }
+    alert_rule_test:
+      - { alertname: RingwatchFallingBehind, eval_time: 20m }
+      - alertname: RingwatchFallingBehind
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: { job: ringwatch, instance: a, severity: warning, feed: returns }
+            exp_annotations:
+              summary: Ringwatch is not keeping up with the returns in Kafka.
+              runbook: docs/runbook.md#ringwatchfallingbehind
+
+  - interval: 1m
+    input_series:
+      - series: ringwatch_health_condition{job="ringwatch",instance="a",condition="late_data",about="trades"}
+        values: 0x10 1x20
+    alert_rule_test:
+      - { alertname: RingwatchLateData, eval_time: 9m }
+      - alertname: RingwatchLateData
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: { job: ringwatch, instance: a, severity: warning, condition: late_data, about: trades }
+            exp_annotations:
+              summary: Many trades arrive after their bar has closed.
+              runbook: docs/runbook.md#ringwatchlatedata
 
   - interval: 1m
     input_series:
@@ -233,6 +264,9 @@ tests:
       - { series: 'ringwatch_health_condition{job="ringwatch",instance="a",condition="coverage_collapsed",about="returns"}', values: 0x1440 }
       - { series: 'ringwatch_health_condition{job="ringwatch",instance="a",condition="detector_failing",about="trades"}', values: 0x1440 }
       - { series: 'ringwatch_health_condition{job="ringwatch",instance="a",condition="backup_failing",about="backup"}', values: 0x1440 }
+      - { series: 'ringwatch_health_condition{job="ringwatch",instance="a",condition="late_data",about="returns"}', values: 0x1440 }
+      - { series: 'ringwatch_source_lag_bars{job="ringwatch",instance="a",feed="returns"}', values: 0x1440 }
+      - { series: 'ringwatch_source_lag_seconds{job="ringwatch",instance="a",feed="returns"}', values: 0x1440 }
       # A lone record dated far ahead waits for the next one.
       - { series: 'ringwatch_source_lag_records{job="ringwatch",instance="a",feed="returns"}', values: 1x1440 }
       - { series: 'ringwatch_records_total{job="ringwatch",instance="a",feed="trades",outcome="rejected"}', values: 1x1440 }

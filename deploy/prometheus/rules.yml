@@ -66,12 +66,22 @@ groups:
           runbook: docs/runbook.md#ringwatchdetectorfailing
 
       - alert: RingwatchFallingBehind
-        expr: ringwatch_source_lag_records > 1000 and deriv(ringwatch_source_lag_records[15m]) >= 0
+        expr: >-
+          (ringwatch_source_lag_bars > 1 and ringwatch_source_lag_seconds > 300)
+          or (ringwatch_source_lag_records > 1000 and deriv(ringwatch_source_lag_records[15m]) >= 0)
         for: 30m
         labels: { severity: warning }
         annotations:
-          summary: The backlog of {{ $labels.feed }} in Kafka is not shrinking.
+          summary: Ringwatch is not keeping up with the {{ $labels.feed }} in Kafka.
           runbook: docs/runbook.md#ringwatchfallingbehind
+
+      - alert: RingwatchLateData
+        expr: ringwatch_health_condition{condition="late_data"} == 1
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: Many {{ $labels.about }} arrive after their bar has closed.
+          runbook: docs/runbook.md#ringwatchlatedata
 
       - alert: RingwatchRejectingRecords
         expr: sum without (outcome) (increase(ringwatch_records_total{outcome="rejected"}[1h])) > 0

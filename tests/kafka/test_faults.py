@@ -1,12 +1,13 @@
 import pytest
 
-from benchmarks.faults import Trial
+from harness.fault_trial import Trial
 
 pytestmark = pytest.mark.xdist_group("kafka")
 
 
-def test_kills_and_a_broker_restart_lose_and_alter_nothing(broker, tmp_path):
-    outcome = Trial(broker, tmp_path, seed=1, quiet="200ms").run(3, restarts=1, bars_between=8)
+def test_kills_a_late_vendor_and_a_restore_leave_the_alerts_of_a_replay(broker, tmp_path):
+    trial = Trial(broker, tmp_path, seed=1, history=50)
+    outcome = trial.run(kills=4, broker_kills=1, late_vendors=1, restores=1, last_bar=140)
     assert outcome.sound, outcome
-    assert outcome.kills_at_work > 0
-    assert (outcome.broker_restarts, outcome.rejects) == (1, 5)
+    assert outcome.alerts.keys() == {"returns", "holdings", "trades"}
+    assert (outcome.broker_kills, outcome.late_vendors, outcome.restores) == (1, 1, 1)

@@ -70,7 +70,7 @@ def test_a_batch_that_unpacks_too_far_is_rejected_and_reading_goes_on(kafka):
     send(kafka, kafka.returns_topic, values, compression_type="zstd", batch_size=0)
     with Follower(kafka).running() as follower:
         steps = follower.read_to(3)
-    assert outline(steps) == "a0 x |0 a1 |1"
+    assert outline(steps) == "x a0 |0 a1 |1"
     (reject,) = (step for step in steps if isinstance(step, Rejected))
     assert reject.reason.endswith("offsets 1 to 1 cannot be read: it unpacks to more than 64 MiB")
 
@@ -156,6 +156,9 @@ def test_being_denied_the_only_topic_or_one_in_use_is_a_problem(kafka, login):
     allow(kafka, login, kafka.trades_topic, "READ", "another")
     assert is_denied(follower_with(kafka, login), kafka.trades_topic)
     create_topics(kafka, kafka.holdings_topic)
+    unread = kafka.model_copy(update={"returns_topic": f"{kafka.returns_topic}.unread"})
+    allow(kafka, login, unread.returns_topic, "READ", "another")
+    assert is_denied(follower_with(unread, login), unread.returns_topic)
     send(kafka, kafka.returns_topic, [one(0, "a")])
     follower = follower_with(kafka, login)
     assert follower.catch_up() == "a0 |0"
@@ -167,6 +170,7 @@ def test_the_daemon_needs_only_the_documented_rights_and_none_to_trades(kafka, l
     create_topics(kafka, kafka.holdings_topic, kafka.alerts_topic, kafka.rejects_topic)
     send(kafka, kafka.returns_topic, [many(0, "abc"), b"rubbish", many(1, "abc")])
     allow(kafka, login, kafka.trades_topic, "READ", "another")
+    allow(kafka, login, kafka.cuts_topic, "READ", "another")
     for topic in (kafka.returns_topic, kafka.holdings_topic):
         allow(kafka, login, topic, "READ")
     for topic in (kafka.alerts_topic, kafka.rejects_topic):
@@ -176,3 +180,4 @@ def test_the_daemon_needs_only_the_documented_rights_and_none_to_trades(kafka, l
         assert daemon.wait() == 0
     assert [record.value for record in read_topic(kafka, kafka.rejects_topic)] == [b"rubbish"]
     assert not daemon.logs("alert")
+    assert daemon.logs("cuts are not recorded, so a restore may differ")

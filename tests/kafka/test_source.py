@@ -11,7 +11,7 @@ from harness.messages import flatten, many, one, outline, portfolio
 from harness.topics import encode, send
 from ringwatch.errors import UserError
 from ringwatch.kafka_client import create_topics, describe_topics, open_admin, open_producer
-from ringwatch.sources.kafka import reader, stuck
+from ringwatch.sources.kafka import reader, stuck, watermark
 from tests.support.follower import Follower
 
 pytestmark = pytest.mark.xdist_group("kafka")
@@ -26,7 +26,7 @@ def test_all_forms_over_several_partitions_and_an_empty_one(kafka, follower):
     create_topics(kafka, *kafka.topics.values(), partitions=3)
     send(kafka, kafka.returns_topic, [one(0, "a"), b"rubbish", one(1, "a")], partition=0)
     send(kafka, kafka.returns_topic, [many(0, "bc"), many(1, "bc")], partition=2)
-    assert follower.catch_up() == "a0 x b0 c0 |0 a1 b1 c1 |1"
+    assert follower.catch_up() == "x a0 b0 c0 |0 a1 b1 c1 |1"
 
     position = {"time": "2020-01-03", "account": "a", "instrument": "y", "weight": 2}
     send(kafka, kafka.holdings_topic, [portfolio(0, "a", x=1), position, None], 1, key=b"a")
@@ -96,6 +96,7 @@ def partition_count(admin, topic):
 
 def test_a_partition_that_runs_ahead_is_paused(kafka, follower, monkeypatch):
     monkeypatch.setattr(reader, "_READ_AHEAD_BYTES", 1000)
+    monkeypatch.setattr(watermark, "_READ_AHEAD_BYTES", 1000)
     create_topics(kafka, kafka.returns_topic, partitions=2)
     bulky = [one(day, "a") | {"note": "z" * 600_000} for day in range(12)]
     send(kafka, kafka.returns_topic, bulky)
@@ -165,12 +166,12 @@ def test_an_outage_closes_no_bar_and_is_ridden_out_also_from_the_start(broker, k
     send(kafka, kafka.returns_topic, [one(0, "a"), one(1, "a")])
     latecomer = Follower(kafka)
     with follower.running(quiet=timedelta(seconds=3)), latecomer.running():
-        assert outline(follower.until(lambda _: follower.applied() == 2)) == "a0 |0 a1"
+        assert outline(follower.until(lambda status: status.lag["returns"] == 2)) == ""
         with broker.down():
             assert follower.until(lambda status: not status.reachable) == []
             assert latecomer.until(lambda status: not status.reachable) == []
             assert broker.address in latecomer.source.status().problem
             assert not latecomer.source.status().idle
         send(kafka, kafka.returns_topic, [one(1, "b"), one(2, "a")])
-        assert outline(follower.read_to(4)) == "b1 |1 a2 |2"
+        assert outline(follower.read_to(4)) == "a0 |0 a1 b1 |1 a2 |2"
         assert outline(latecomer.read_to(4)) == "a0 |0 a1 b1 |1 a2 |2"

@@ -16,7 +16,7 @@ LAST_DAY = 4
 REFERENCE = Reference(
     {"a": Account("基金 A", "North", True)}, {"X": Instrument("Stock X", "Energy")}
 )
-POSITIONS = {("ringwatch.returns", 0): PartitionOffset(8, "topic id", FIRST_DAY, FIRST_DAY, 26, 26)}
+POSITIONS = {("ringwatch.returns", 0): PartitionOffset(8, "topic id", FIRST_DAY, FIRST_DAY)}
 
 
 def write_history(folder):

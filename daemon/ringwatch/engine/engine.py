@@ -62,6 +62,7 @@ class Engine:
         with store.loading(settings.bars) if store else nullcontext(StoredState()) as stored:
             self.ingestion = Ingestion(settings, stored, durable=store is not None)
         self.offsets = stored.offsets  # as committed
+        self.source_memory = stored.source_memory  # as it was at the start
         self._coverage = {feed: stored.coverage.get(feed, Coverage()) for feed in FEEDS}
         self._runners = {
             name: DetectorRunner(
@@ -99,8 +100,8 @@ class Engine:
         if changes.reference is not None:
             self.market = replace(self.market, reference=changes.reference)
         self.market = checkpoint.market or self.market
-        for feed in checkpoint.closed_from:
-            self._assess_coverage(feed)
+        for feed, changed_from in checkpoint.closed_from.items():
+            self._assess_coverage(feed, changed_from)
         for runner in self._runners.values():
             runner.note(checkpoint)
         if self._store:
@@ -154,11 +155,12 @@ class Engine:
     def compare(self, accounts: Sequence[str]) -> dict[str, Any]:
         return inquiries.compare(accounts, self._runners.values(), self.market)
 
-    def _assess_coverage(self, feed: str) -> None:
+    def _assess_coverage(self, feed: str, changed_from: int) -> None:
         if (bar := self.market.time([feed])) is not None:
-            reporting = self.market.views[feed].reporting(bar)
+            view = self.market.views[feed]
             floor = getattr(self._settings, feed).coverage_floor
-            self._coverage[feed] = self._coverage[feed].after(bar, reporting, floor)
+            coverage = replace(self._coverage[feed], cadence=view.cadence(bar))
+            self._coverage[feed] = coverage.after(bar, changed_from, view.reporting, floor)
 
 
 def _chart_data(alert: Alert, market: Market) -> dict[str, Any]:

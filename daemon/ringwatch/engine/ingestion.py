@@ -70,6 +70,8 @@ class Ingestion:
         # Items by feed and by outcome: applied, late, outdated or rejected.
         self.tally: Counter[tuple[str, str]] = Counter()
         self._offsets: dict[Partition, PartitionOffset] = {}
+        self._memory: dict[str, str] = {}
+        self._cuts: list[bytes] = []
         self._rejects: list[Rejected] = []
         self._changed_from = {
             name: bar for name, (_, bar) in stored.clocks.items() if bar is not None
@@ -94,6 +96,8 @@ class Ingestion:
                     yield self.checkpoint()
             else:
                 self._offsets |= step.offsets
+                self._memory |= step.memory
+                self._cuts += [step.cut] if step.cut else []
         for limit in self._limits.values():
             limit.end_reservations()
 
@@ -114,10 +118,12 @@ class Ingestion:
         ids = {kind: index.take_changes() for kind, index in self._indexes._asdict().items()}
         reference = None if self.reference is self._saved_reference else self.reference
         clocks = {n: FeedClock(f.closed, self._changed_from.get(n)) for n, f in self.feeds.items()}
-        changes = FeedChanges(data, ids, clocks, self._offsets, self._rejects, reference)
+        changes = FeedChanges(
+            data, ids, clocks, self._offsets, self._rejects, reference, self._memory, self._cuts
+        )
         cut = Checkpoint(changes, self._closed_from, self.market() if self._closed_from else None)
         self._offsets, self._rejects, self._closed_from = {}, [], {}
-        self._saved_reference = self.reference
+        self._memory, self._cuts, self._saved_reference = {}, [], self.reference
         return cut
 
     def market(self) -> Market:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
-from ringwatch.bars import Bars
+from ringwatch.bars import DAY, Bars
 from ringwatch.feeds.id_index import IdIndexes, LastSeen
 from ringwatch.feeds.snapshot import Snapshot
 
@@ -27,6 +27,8 @@ class Timing(NamedTuple):
     longest_gap: int  # longer than any holiday, or than the wait for a yearly report
     shortest_slip: int  # a single value this far ahead is doubted too
     late_data_runs: bool = False  # the next bar may be months away, so late records do not wait
+    regular: bool = True  # one bar brings about as much as the last, so a count can show it whole
+    filing_delay: int = 60 * DAY  # with `late_data_runs`, how old a record may be without concern
 
 
 class View(ABC, Generic[FeedSnapshot]):
@@ -46,6 +48,13 @@ class View(ABC, Generic[FeedSnapshot]):
     @abstractmethod
     def reporting(self, time: int) -> int:
         """How many accounts the feed is accounting for."""
+
+    def cadence(self, time: int) -> int | None:
+        """The usual time between an account's reports, where that may be far more than a bar.
+
+        None while most accounts have reported only once.
+        """
+        return 0
 
     def reaches_back_to(self, time: int) -> bool:
         """Whether a snapshot of that time lacks nothing but bars that have left the window."""

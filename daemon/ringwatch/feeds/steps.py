@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -65,9 +65,8 @@ class PartitionOffset(NamedTuple):
     topic_id: str  # tells a recreated topic from the one that was read
     bar: int | None  # the partition's event time
     time: int | None
-    # These tell a restart whether the newest bar is complete.
-    filled: int = 0  # values so far in the feed's newest bar
-    usual: int = 0  # values in the bar before it
+    # Between `offset` and this, the records of bars up to the feed's newest are applied too.
+    horizon: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +74,8 @@ class Progress:
     """Follows the batches and rejects that it covers, so it is committed together with them."""
 
     offsets: Mapping[Partition, PartitionOffset]
+    memory: Mapping[str, str] = field(default_factory=dict)  # for the source's next start
+    cut: bytes | None = None  # of the closes that come next, to be recorded in Kafka
 
 
 Step = Batch | BarClosed | Rejected | Progress

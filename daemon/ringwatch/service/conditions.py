@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ringwatch.bars import MILLISECOND, format_short, format_time
 from ringwatch.catalog import DETECTORS, FEEDS
 from ringwatch.service.status import DaemonStatus, Milestone
-from ringwatch.sources.source import SourceStatus
+from ringwatch.sources.source import FeedDelay, SourceStatus
 
 # For each condition, its severity and the words for its end.
 CONDITIONS = {
@@ -15,11 +15,14 @@ CONDITIONS = {
     "no_data": ("warning", "Usable records have begun to arrive."),
     "feed_stalled": ("critical", "New {about} are arriving again."),
     "coverage_collapsed": ("critical", "The {about} detector sees its usual accounts again."),
+    "late_data": ("warning", "The {about} are arriving in time again."),
+    "falling_behind": ("warning", "Ringwatch has caught up with the {about}."),
     "detector_failing": ("critical", "The {about} detector is running again."),
     "sink_failing": ("warning", "Nothing is failing to reach {about} any more."),
     "backup_failing": ("warning", "Scheduled backups are no longer failing."),
 }
 _BACKLOG_GRACES = 15
+_FEWEST_LATE = 20
 
 
 class Reading(NamedTuple):
@@ -48,6 +51,12 @@ def take_readings(daemon: DaemonStatus, now: int) -> Iterator[Reading]:
         yield Reading("feed_stalled", feed, _stall(daemon, feed, now), patience=patience)
         wait = _BACKLOG_GRACES * grace if in_backlog else patience
         yield Reading("coverage_collapsed", feed, _collapse(daemon, feed), patience=wait)
+        delay = source.delays.get(feed, FeedDelay())
+        known = daemon.source_known and source.reachable
+        yield Reading("late_data", feed, _late(daemon, feed, delay), known, wait)
+        # After a restart, the wait is counted anew: only catching up ends the trouble.
+        behind = _behind(daemon, feed, delay)
+        yield Reading("falling_behind", feed, behind, known and bool(behind or delay.bars < 2))
     for name in DETECTORS:
         failure = _failure(daemon, name, now)
         known = failure is not None or name in daemon.has_run
@@ -107,6 +116,24 @@ def _collapse(daemon: DaemonStatus, feed: str) -> str | None:
     if blind and coverage.reporting >= 2:
         return f"{coverage.reporting:,} accounts report {feed}, but their data cannot be compared."
     return None
+
+
+def _late(daemon: DaemonStatus, feed: str, delay: FeedDelay) -> str | None:
+    if delay.late < _FEWEST_LATE or delay.late <= daemon.settings.health.late_share * delay.recent:
+        return None
+    return (
+        f"{delay.late:,} of the last {delay.recent:,} values of {feed} came after their bar had "
+        "closed. The runs of those bars did not see them, and may have missed a group."
+    )
+
+
+def _behind(daemon: DaemonStatus, feed: str, delay: FeedDelay) -> str | None:
+    if delay.bars < 2 or delay.seconds <= daemon.settings.health.longest_lag.total_seconds():
+        return None
+    return (
+        f"About {delay.bars:,} bars of {feed} wait in Kafka, the first of them for "
+        f"{delay.seconds / 60:,.0f} minutes."
+    )
 
 
 def _failure(daemon: DaemonStatus, detector: str, now: int) -> str | None:

@@ -26,10 +26,10 @@ from ringwatch.settings.root import Settings
 from ringwatch.sinks.sink import Sink, wall_clock
 from ringwatch.sources.source import Source
 from ringwatch.store.database import Database
-from ringwatch.store.delivery import Outbox
 from ringwatch.store.deployment import name_deployment
 from ringwatch.store.health_log import HealthLog
 from ringwatch.store.state_store import StateStore
+from ringwatch.store.unsent_cuts import OutboxWithCuts
 from ringwatch.web.server import HttpServer
 
 log = structlog.get_logger()
@@ -42,7 +42,7 @@ class Plan:
     settings: Settings
     open_source: Callable[[Engine], Source]
     read_reference: Callable[[], Reference]
-    open_sinks: Callable[[Outbox, str], list[Sink]]  # also given the console's address
+    open_sinks: Callable[[OutboxWithCuts, str], list[Sink]]  # also given the console's address
     until_idle: bool = False
 
 
@@ -87,7 +87,7 @@ class Daemon:
             )
             ingest = IngestLoop(engine, source, daemon, self._metrics, stopping)
             stack.callback(ingest.worker.close)
-            outbox = keep(closing(Outbox(database)))
+            outbox = keep(closing(OutboxWithCuts(database)))
             sinks, resends = open_http_sinks(daemon, outbox, console)
             sinks += self._plan.open_sinks(outbox, console)
             longest_backoff = settings.sinks.longest_backoff.total_seconds()

@@ -14,7 +14,7 @@ from ringwatch.feeds.snapshot import LeftOut
 from ringwatch.service.conditions import take_readings
 from ringwatch.service.status import DaemonStatus, Milestone
 from ringwatch.sinks.sink import wall_clock
-from ringwatch.sources.source import SourceStatus
+from ringwatch.sources.source import FeedDelay, SourceStatus
 from ringwatch.store.database import FILE_NAME
 
 _OUTCOMES = ("applied", "late", "outdated", "rejected")
@@ -41,6 +41,17 @@ class StatusCollector(Collector):
             "source_lag_records{feed}",
             "Records that wait in Kafka.",
             {feed: source.lag.get(feed, 0) for feed in FEEDS},
+        )
+        delays = {feed: source.delays.get(feed, FeedDelay()) for feed in FEEDS}
+        yield _family(
+            "source_lag_bars{feed}",
+            "Bars that wait in Kafka.",
+            {feed: delay.bars for feed, delay in delays.items()},
+        )
+        yield _family(
+            "source_lag_seconds{feed}",
+            "How long the first of them has waited.",
+            {feed: delay.seconds for feed, delay in delays.items()},
         )
         yield _family(
             "records_total{feed,outcome}",

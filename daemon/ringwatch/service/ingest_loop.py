@@ -19,6 +19,8 @@ log = structlog.get_logger()
 # What a crash leaves to be read again, against the cost of waiting for the disk.
 _COMMIT_SECONDS = 0.5
 _REJECT_LOG_SECONDS = 10
+_MOST_REJECT_BYTES = 8 * 2**20  # in memory, for each checkpoint that waits
+_BYTES_PER_REJECT = 400
 
 
 class IngestLoop:
@@ -35,7 +37,7 @@ class IngestLoop:
         patience = 3 * daemon.settings.kafka.connect_timeout.total_seconds()
         self._connected_by = time.monotonic() + patience
         self._commit_at = self._log_rejects_at = 0.0
-        self._uncommitted = True
+        self._uncommitted, self._reject_bytes = True, 0
         for feed in FEEDS:
             # Data from a replay, or from just before a crash, is news to the stall watch.
             newest = engine.feed_status(feed).newest
@@ -50,6 +52,8 @@ class IngestLoop:
         if steps := self._source.poll():
             self._daemon.idle, self._uncommitted = False, True
             self._apply(steps)
+            if self._reject_bytes > _MOST_REJECT_BYTES:  # this waits if the worker is far behind
+                self._checkpoint()
         status = self._source.status()
         if self._uncommitted and (status.idle or not steps) and not self.worker.busy:
             self._checkpoint()
@@ -57,7 +61,9 @@ class IngestLoop:
         self._daemon.idle = status.idle and settled
         if steps or status.idle or not status.reachable or time.monotonic() > self._connected_by:
             self._daemon.source_known = True
-        if status.idle or (steps and not any(status.lag.values())):
+        # A bar of trades may stay open all day, with nothing left to read.
+        all_read = self._daemon.source_known and status.reachable and not any(status.lag.values())
+        if status.idle or all_read:
             self._daemon.caught_up_at = wall_clock() + 1  # the store rounds its times
 
     def finish(self) -> None:
@@ -68,6 +74,7 @@ class IngestLoop:
     def _checkpoint(self) -> None:
         self.worker.submit(self._ingestion.checkpoint())
         self._commit_at, self._uncommitted = time.monotonic() + _COMMIT_SECONDS, False
+        self._reject_bytes = 0
 
     def _apply(self, steps: Sequence[Step]) -> None:
         for step in steps:
@@ -87,6 +94,7 @@ class IngestLoop:
                 milestones[milestone, feed], milestones[Milestone.HEARD, feed] = value, now
 
     def _note_reject(self, reject: Rejected) -> None:
+        self._reject_bytes += len(reject.key or b"") + len(reject.value or b"") + _BYTES_PER_REJECT
         if time.monotonic() >= self._log_rejects_at:
             self._log_rejects_at = time.monotonic() + _REJECT_LOG_SECONDS
             where = {"topic": reject.topic, "partition": reject.partition, "offset": reject.offset}

@@ -8,12 +8,13 @@ from ringwatch.errors import UserError
 from ringwatch.reference import Reference
 from ringwatch.service.daemon import Plan
 from ringwatch.settings.root import Settings
-from ringwatch.sinks.kafka import KafkaAlertSink, KafkaRejectSink
+from ringwatch.sinks.cuts import AlertAndCutSink
+from ringwatch.sinks.kafka import KafkaRejectSink
 from ringwatch.sinks.sink import Sink
 from ringwatch.sources import demo
 from ringwatch.sources.kafka.source import KafkaSource
 from ringwatch.sources.source import Source
-from ringwatch.store.delivery import Outbox
+from ringwatch.store.unsent_cuts import OutboxWithCuts
 
 log = structlog.get_logger()
 
@@ -23,8 +24,8 @@ def live_plan(settings: Settings, *, until_idle: bool) -> Plan:
         if demo.PARTITION in engine.offsets:
             raise UserError(f"{settings.state} holds the demo's made-up data: give another --state")
         closed = {feed: engine.feed_status(feed).closed for feed in FEEDS}
-        refuse = engine.ingestion.refuse
-        return KafkaSource(settings, engine.offsets, closed, refuse, until_idle=until_idle)
+        stored = engine.offsets, closed, engine.ingestion.refuse
+        return KafkaSource(settings, *stored, until_idle=until_idle, memory=engine.source_memory)
 
     def reference() -> Reference:
         if not (settings.accounts or settings.instruments):
@@ -33,7 +34,7 @@ def live_plan(settings: Settings, *, until_idle: bool) -> Plan:
 
         return read_reference(settings, report=lambda line: log.info("reference", note=line))
 
-    def open_sinks(outbox: Outbox, _: str) -> list[Sink]:
-        return [KafkaAlertSink(settings.kafka, outbox), KafkaRejectSink(settings.kafka, outbox)]
+    def open_sinks(outbox: OutboxWithCuts, _: str) -> list[Sink]:
+        return [AlertAndCutSink(settings.kafka, outbox), KafkaRejectSink(settings.kafka, outbox)]
 
     return Plan(settings, open_source, reference, open_sinks, until_idle)

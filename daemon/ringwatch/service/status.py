@@ -14,6 +14,7 @@ from ringwatch.sources.source import Source
 from ringwatch.store.health_log import Key, Trouble
 
 _LONG_WEEKEND = timedelta(days=6)
+_QUARTER_AND_FILING = timedelta(days=130)
 
 
 class Milestone(StrEnum):
@@ -56,9 +57,11 @@ class DaemonStatus:
         return self.engine.status(detector) if self.engine else DetectorStatus()
 
     def stall_limit(self, feed: str) -> int:
-        health = self.settings.health
-        limit = getattr(health, f"{feed}_stall", None) or max(_LONG_WEEKEND, 2 * self.settings.bar)
-        return int(limit // MILLISECOND)
+        if chosen := getattr(self.settings.health, f"{feed}_stall"):
+            return int(chosen // MILLISECOND)
+        learned = self.feed_status(feed).coverage.longest_silence()
+        at_first = _QUARTER_AND_FILING if feed == "holdings" else _LONG_WEEKEND
+        return max(learned or at_first // MILLISECOND, 2 * self.settings.bars.length)
 
     def nudge_sinks(self) -> None:
         for worker in self.sink_workers:

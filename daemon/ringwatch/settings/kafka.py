@@ -43,15 +43,15 @@ class KafkaSettings(Section):
     connect_timeout: Duration = timedelta(seconds=5)
     """How long one attempt to reach the brokers may take. The daemon then tries again."""
     quiet: Duration = timedelta(seconds=5)
-    """How long a partition that is read to its end must be silent before it holds no bar open."""
-    quiet_returns: Duration = timedelta(minutes=2)
-    """The same wait, for a bar of returns that is still far from complete."""
+    """The silence that closes a bar which looks complete, or which a later bar has followed."""
+    quiet_returns: Duration = timedelta(minutes=10)
+    """The least silence that closes an incomplete bar of returns. Longer pauses are learned."""
     quiet_holdings: Duration = timedelta(seconds=20)
     """The same for holdings. It is shorter, because a day with few updates is normal."""
     quiet_trades: Duration = timedelta(minutes=2)
     """The same for trades."""
     complete_share: float = Field(0.9, ge=0, le=1)
-    """A bar is far from complete while it has less than this share of the last bar's values."""
+    """A bar is incomplete while it has less than this share of the usual number of values."""
     accept_gaps: bool = False
     """Go on from the oldest record there is, after records were lost or a topic was recreated."""
     max_reject_bytes: int = Field(MAX_MESSAGE_BYTES + 2**20, ge=10_000, lt=2**31)
@@ -97,6 +97,10 @@ class KafkaSettings(Section):
         if any(login) and not all(login):
             raise ValueError("a login needs sasl, username, and password or password_file")
         return self
+
+    @property
+    def cuts_topic(self) -> str:
+        return f"{self.alerts_topic}.cuts"
 
     @property
     def topics(self) -> dict[str, str]:

@@ -169,9 +169,15 @@ class SinkSettings(Section):
 
 class HealthSettings(Section):
     returns_stall: Duration | None = None
-    """How long returns may bring no newer time. By default, 6 days or two bars if that is more."""
-    holdings_stall: Duration = timedelta(days=130)
-    """How long holdings may bring no newer time."""
+    """How long returns may bring no newer time. By default, it follows the feed's own rhythm."""
+    holdings_stall: Duration | None = None
+    """The same for holdings."""
+    trades_stall: Duration | None = None
+    """The same for trades."""
+    longest_lag: Duration = timedelta(minutes=15)
+    """How long several bars may wait in Kafka before the daemon counts as falling behind."""
+    late_share: float = Field(0.25, gt=0, le=1)
+    """A feed is late when more than this share of its recent values missed their bar's run."""
     first_data: Duration = timedelta(minutes=15)
     """How long a new state folder may go without any usable record."""
     grace: Duration = timedelta(minutes=1)

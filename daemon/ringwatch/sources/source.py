@@ -8,11 +8,20 @@ from ringwatch.feeds.steps import Partition, PartitionOffset, Step
 
 
 @dataclass(frozen=True)
+class FeedDelay:
+    bars: int = 0  # that wait in Kafka
+    seconds: float = 0  # for which the first of them has been seen there
+    late: int = 0  # values that came late during the last few bars
+    recent: int = 0  # all that came
+
+
+@dataclass(frozen=True)
 class SourceStatus:
     reachable: bool = True
     problem: str = ""  # why it is not
     idle: bool = False  # read to a freshly confirmed end, with every bar closed
     lag: Mapping[str, int] = field(default_factory=dict)  # records not yet applied
+    delays: Mapping[str, FeedDelay] = field(default_factory=dict)
 
 
 class Source(Protocol):

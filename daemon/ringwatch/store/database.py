@@ -15,7 +15,7 @@ from ringwatch.store.writer import Writer
 # Entry n takes format n to n + 1. A released entry never changes: add another.
 MIGRATIONS: tuple[tuple[str, ...], ...] = (
     ("engine.sql", "delivery.sql", "review.sql"),
-    ("engine_2.sql", "delivery_2.sql", "review_2.sql"),
+    ("engine_2.sql", "delivery_2.sql", "review_2.sql", "source_2.sql"),
 )
 FILE_NAME = "ringwatch.db"
 LOCK_TEXT = f"This folder's state is in {FILE_NAME}.\n"

@@ -20,6 +20,7 @@ from ringwatch.store.alert_log import insert_alert
 from ringwatch.store.database import DamagedState, Database, transaction
 from ringwatch.store.detector_states import load_detector_states, save_detector_state, to_json
 from ringwatch.store.reference_tables import load_known_sets, load_reference, save_reference
+from ringwatch.store.unsent_cuts import insert_cuts
 from ringwatch.tracking.alerts import Alert
 from ringwatch.tracking.coverage import Coverage
 from ringwatch.tracking.detector_state import DetectorState
@@ -38,6 +39,8 @@ class FeedChanges(NamedTuple):
     offsets: Mapping[Partition, PartitionOffset]
     rejects: Sequence[Rejected]
     reference: Reference | None  # None if it has not changed
+    source_memory: Mapping[str, str]
+    cuts: Sequence[bytes]
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class StoredState:
     offsets: Mapping[Partition, PartitionOffset] = field(default_factory=dict)
     reference: Reference = field(default_factory=Reference)
     detectors: Mapping[str, DetectorState] = field(default_factory=dict)
+    source_memory: Mapping[str, str] = field(default_factory=dict)
 
 
 class StateStore:
@@ -98,6 +102,7 @@ class StateStore:
                     {(topic, number): PartitionOffset(*rest) for topic, number, *rest in offsets},
                     load_reference(sql),
                     dict(self._detectors),
+                    dict(sql.execute("SELECT * FROM source_memory")),
                 )
             except msgspec.DecodeError as error:
                 raise DamagedState(str(error)) from error
@@ -128,9 +133,12 @@ class StateStore:
                     row = feed, *clock, to_json(coverage[feed])
                     sql.execute("REPLACE INTO feeds VALUES (?, ?, ?, ?)", row)
             sql.executemany(
-                "REPLACE INTO partition_offsets VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                "REPLACE INTO partition_offsets VALUES (?, ?, ?, ?, ?, ?, ?)",
                 [(*partition, *offset) for partition, offset in changes.offsets.items()],
             )
+            memory = changes.source_memory.items()
+            sql.executemany("REPLACE INTO source_memory VALUES (?, ?)", memory)
+            insert_cuts(sql, changes.cuts)
             sql.executemany(
                 "INSERT INTO rejects VALUES (NULL, ?, ?, ?, ?, ?, ?)",
                 [

@@ -35,9 +35,14 @@ class HoldingsView(View[HoldingsSnapshot]):
 
     def reporting(self, time: int) -> int:
         snapshot = self.snapshot(time)
-        if snapshot is None:
+        if snapshot is None or (time < self.newest and not self.reaches_back_to(time)):
             return 0
         return snapshot.size + sum(why is LeftOut.CLOSED for why in snapshot.left_out.values())
+
+    def cadence(self, time: int) -> int | None:
+        held = self._portfolios.values()
+        gaps = [each.bar - each.previous.bar for each in held if each.previous]
+        return int(np.median(gaps)) if 2 * len(gaps) > len(held) else None
 
     def reaches_back_to(self, time: int) -> bool:
         return all(

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ringwatch.feeds.feed import View
 from ringwatch.feeds.id_index import NEVER
+from ringwatch.feeds.reporting import RECENT_BARS, count_reporting
 from ringwatch.feeds.returns.chart_data import returns_chart_data
 from ringwatch.feeds.returns.snapshot import ReturnsSnapshot
 
@@ -24,7 +25,10 @@ class ReturnsView(View[ReturnsSnapshot]):
         self._accounts, self._codes, self._bars = accounts, codes, bars
 
     def reporting(self, time: int) -> int:
-        return len(self._bars[time][0]) if time in self._bars else 0
+        bars = [codes for bar, (codes, _) in self._bars.items() if bar <= time][-RECENT_BARS:]
+        if bars and len(bars[-1]) == len(self._accounts):
+            return len(self._accounts)
+        return count_reporting(bars, int(self._codes.max()) + 1)
 
     def chart_data(
         self, time: int, accounts: Sequence[str], alert: Mapping[str, Any]

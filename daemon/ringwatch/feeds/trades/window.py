@@ -17,7 +17,7 @@ _PENDING = "pending"  # the store's key for trades that no close has settled yet
 
 
 class TradesWindow(Feed[TradeBatch]):
-    timing = Timing(longest_gap=35 * DAY, shortest_slip=7 * DAY)
+    timing = Timing(longest_gap=35 * DAY, shortest_slip=7 * DAY, regular=False)
 
     def __init__(
         self, settings: TradesFeedSettings, bars: Bars, indexes: IdIndexes, stored: Stored = ()

@@ -24,11 +24,13 @@ def report_loss(loss: str, accept_gaps: bool, remedy: str = _REBUILD) -> None:
     log.error("going on despite a gap, because kafka.accept_gaps is set", loss=loss)
 
 
-def describe_missing(metadata: Metadata, read_before: list[str], accept_gaps: bool) -> str:
-    """What is wrong, if anything. A deployment need not have, or be allowed, every input topic."""
+def describe_missing(
+    metadata: Metadata, read_before: list[str], trades: str, accept_gaps: bool
+) -> str:
+    """What is wrong, if anything. A deployment may do without trades, or with nothing else."""
     lost = [topic for topic in read_before if topic not in metadata.topics and not accept_gaps]
-    if not metadata.topics:
-        lost += sorted(metadata.denied - set(lost))
+    if trades not in metadata.topics:
+        lost += sorted(metadata.denied - {*lost, *([trades] if metadata.topics else [])})
     return "; ".join(
         metadata.why_absent(topic)
         if topic in metadata.denied

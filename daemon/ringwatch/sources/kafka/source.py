@@ -1,5 +1,6 @@
 """Kafka's input topics, as a source of steps."""
 
+import time
 from collections.abc import Mapping
 from pkgutil import resolve_name
 
@@ -10,11 +11,15 @@ from ringwatch.catalog import FEEDS
 from ringwatch.feeds.decoding import Decoder
 from ringwatch.feeds.steps import PartitionOffset, Step
 from ringwatch.settings.root import Settings
-from ringwatch.sources.kafka.continuity import describe_missing, reconcile
+from ringwatch.sources.kafka.alignment import Alignment
+from ringwatch.sources.kafka.continuity import describe_missing, reconcile, report_loss
+from ringwatch.sources.kafka.cuts import LAST_CUT, RecordedCuts
 from ringwatch.sources.kafka.delivery import Delivery, Refuse
+from ringwatch.sources.kafka.habit import Patience
+from ringwatch.sources.kafka.lag import Lag
 from ringwatch.sources.kafka.metadata import Key, Metadata, MetadataPoller
 from ringwatch.sources.kafka.reader import CONSUMER_OPTIONS, Reader
-from ringwatch.sources.kafka.watermark import Patience, Watermark, advance
+from ringwatch.sources.kafka.watermark import Watermark
 from ringwatch.sources.source import SourceStatus
 
 _WAIT = 0.1
@@ -31,34 +36,42 @@ class KafkaSource:
         refuse: Refuse,
         *,
         until_idle: bool,
+        memory: Mapping[str, str] | None = None,
     ) -> None:
         self._settings = kafka = settings.kafka
         bars, quiet = settings.bars, kafka.quiet.total_seconds()
+        memory = memory or {}
         self._watermarks: dict[str, Watermark] = {}
         decoders: dict[str, Decoder] = {}
         for feed, topic in kafka.topics.items():
             longer = getattr(kafka, f"quiet_{feed}").total_seconds()
+            longer = quiet if until_idle else max(quiet, longer)
             self._watermarks[topic] = Watermark(
                 Delivery(feed, topic, refuse),
                 resolve_name(FEEDS[feed].state).timing,
                 bars.length,
-                Patience(quiet, quiet if until_idle else max(quiet, longer), kafka.complete_share),
+                Patience(quiet, longer, kafka.complete_share, learns=not until_idle),
                 {number: at for (name, number), at in offsets.items() if name == topic},
                 closed.get(feed),
+                memory.get(feed, ""),
             )
             max_accounts = getattr(settings, feed).max_accounts
             decoders[topic] = resolve_name(FEEDS[feed].decoder)(bars, max_accounts)
         self._poller = MetadataPoller(kafka, CONSUMER_OPTIONS)
         self._reader = Reader(self._poller, self._watermarks, decoders, kafka.accept_gaps)
         self._metadata: Metadata | None = None
+        self._last_cut = memory.get(LAST_CUT, "")
+        self._recorded = RecordedCuts(kafka, self._last_cut)
+        self._alignment: Alignment | None = None
         self.committed(offsets)
         self._busy = self._idle = False
-        self._lag = dict.fromkeys(FEEDS, 0)
+        self._lag = dict.fromkeys(FEEDS, Lag())
         self._missing = ""
         self._warned: set[str] = set()
 
     def poll(self) -> list[Step]:
         self._poller.start()
+        self._recorded.start()
         metadata = self._poller.latest
         if metadata and metadata is not self._metadata:
             self._take_in(metadata)
@@ -68,16 +81,13 @@ class KafkaSource:
             if self._metadata
             else {}
         )
-        steps = advance(list(live.values()))
+        steps = self._advance(list(live.values()))
         self._busy = bool(steps)
+        deciding = self._alignment is not None and not self._alignment.repeating
         self._idle = (
-            bool(metadata) and not steps and all(watermark.idle for watermark in live.values())
+            bool(metadata) and deciding and not steps and all(w.idle for w in live.values())
         )
-        for feed, topic in self._settings.topics.items():
-            buffers = self._watermarks[topic].buffers.values()
-            self._lag[feed] = sum(
-                max(buffer.end, buffer.read) - buffer.applied for buffer in buffers
-            )
+        self._lag = {each.feed: Lag.of(each) for each in self._watermarks.values()}
         if not steps and metadata:
             self._warn_of_oddities(metadata)
         return steps
@@ -88,11 +98,28 @@ class KafkaSource:
 
     def status(self) -> SourceStatus:
         problem = self._poller.problem or self._reader.problem or self._missing
-        return SourceStatus(not problem, problem, self._idle and not problem, dict(self._lag))
+        now, lags = time.monotonic(), self._lag
+        records = {feed: lag.records for feed, lag in lags.items()}
+        delays = {feed: lag.delay(now) for feed, lag in lags.items()}
+        return SourceStatus(not problem, problem, self._idle and not problem, records, delays)
 
     def close(self) -> None:
+        self._recorded.close()
         self._reader.close()
         self._poller.close()
+
+    def _advance(self, watermarks: list[Watermark]) -> list[Step]:
+        if self._alignment is None:
+            if self._metadata is None or (recorded := self._recorded.found) is None:
+                for watermark in watermarks:  # a backlog must not fill the memory meanwhile
+                    watermark.limits = {}
+                return []
+            if recorded:
+                log.info("the state is an older copy: repeating its runs", closes=len(recorded))
+            self._alignment = Alignment(self._last_cut, recorded)
+        for watermark in watermarks:
+            watermark.wall_clock = time.time_ns() // 1_000_000
+        return self._alignment.advance(watermarks)
 
     def _take_in(self, metadata: Metadata) -> None:
         accept_gaps, before = self._settings.accept_gaps, self._metadata
@@ -106,8 +133,14 @@ class KafkaSource:
             watermark.reachable_since = metadata.reachable_since
             for number, buffer in watermark.buffers.items():
                 buffer.confirm(metadata.ends.get((topic, number), buffer.end), metadata.asked_at)
+                if buffer.read <= buffer.end < buffer.resumed_horizon:
+                    loss = f"{topic} partition {number} was read to offset {buffer.resumed_horizon}"
+                    report_loss(f"{loss}, but ends at {buffer.end}", accept_gaps)
+                    buffer.resumed_horizon = buffer.end
         read_before = [topic for topic, watermark in self._watermarks.items() if watermark.buffers]
-        self._missing = describe_missing(metadata, read_before, accept_gaps)
+        self._missing = describe_missing(
+            metadata, read_before, self._settings.trades_topic, accept_gaps
+        )
         self._metadata = metadata
         self._reader.follow(metadata, changed)
 

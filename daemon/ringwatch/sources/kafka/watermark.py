@@ -1,30 +1,34 @@
 """Merges one feed's partitions by event time. It reads no clock and does no I/O.
 
-A bar closes when every partition has passed it or is quiet. Until then, a partition hands on only
-records of that bar or older ones, so the order of fetches cannot change what a run sees.
+Partitions are read ahead and sorted by bar, and hand on only records of the open bar or older ones.
+So neither the order of a backlog nor that of fetches can change what a run sees.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import islice
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
 
 from ringwatch.bars import format_short
 from ringwatch.feeds.decoding import Decoded
 from ringwatch.feeds.feed import Timing
 from ringwatch.feeds.steps import BarClosed, PartitionOffset, Progress, Step
 from ringwatch.sources.kafka.delivery import Delivery, join_batches
+from ringwatch.sources.kafka.habit import Habit, Patience
 from ringwatch.sources.kafka.partition_buffer import PartitionBuffer
+from ringwatch.sources.kafka.wrong_times import TimeCheck, waiting_in
 
-_SMALLEST_CROWD = 10  # values in a bar, beside which a single one stands out
-# With no earlier time to go by, one older message is too little to call the first one wrong.
-_WITNESSES_AT_START = 3
+# For all of a feed's partitions. A backlog that proves to be out of order gets the larger room.
+_READ_AHEAD_BYTES = 48 * 2**20
+_SORTING_BYTES = 512 * 2**20
+_BACKFILL_BARS = 10
+_BACKFILL_PAUSE = 60  # seconds
 
 
-@dataclass(frozen=True)
-class Patience:
-    quiet: float  # seconds
-    incomplete: float
-    complete_share: float
+class NextBar(NamedTuple):
+    bar: int
+    seen: float  # when its first record came
+    heard: float  # and its last
 
 
 class Watermark:
@@ -34,154 +38,169 @@ class Watermark:
         timing: Timing,
         bar_length: int,
         patience: Patience,
-        stored: dict[int, PartitionOffset],
+        stored: Mapping[int, PartitionOffset],
         closed: int | None,
+        stored_habit: str = "",
     ) -> None:
-        self._delivery, self._timing = delivery, timing
+        self.feed, self._delivery, self._timing = delivery.feed, delivery, timing
         self._bar_length, self._patience = bar_length, patience
-        self.buffers = {
-            n: PartitionBuffer(p.topic_id, p.offset, p.bar, p.time) for n, p in stored.items()
-        }
-        self.reachable_since = 0.0  # silence during an outage says nothing about the producers
-        self._reported = stored
         known = [closed, *(position.bar for position in stored.values())]
-        self._bar = max((bar for bar in known if bar is not None), default=None)
-        self._open = self._bar != closed
-        self._opened = 0.0  # when the open bar's first record was seen
+        self.bar = max((bar for bar in known if bar is not None), default=None)
+        self.closed = closed
+        self.buffers = {
+            n: PartitionBuffer(p.topic_id, p.offset, p.bar, p.time, p.horizon, self.bar)
+            for n, p in stored.items()
+        }
+        self.habit = Habit(timing, bar_length, patience, stored_habit)
+        self._times = TimeCheck(timing, bar_length, self.habit, self.buffers.values())
+        self.reachable_since = 0.0  # silence during an outage says nothing about the producers
+        self.wall_clock = 0  # in epoch milliseconds
+        self.opened = 0.0  # when the open bar's first record was seen
+        self.limits: Mapping[int, int] | None = None  # offsets at which to stop, by partition
+        self._heard = 0.0  # when any usable record last was
+        self._reported = stored
+        self._released: list[tuple[float, int, int, int, int]] = []
         # Late records may have come just before a restart.
         self._close_again = timing.late_data_runs and closed is not None
-        # Values in the newest bar, and in the one before it.
-        self._filled, self._usual = (stored[0].filled, stored[0].usual) if stored else (0, 0)
-
-    @property
-    def idle(self) -> bool:
-        """Whether `advance` has given all that it can until more records come."""
-        unfinished = self._open or self._close_again or self._next_decoded()
-        return not unfinished and self._all_heard(self._patience.quiet)
-
-    def ahead(self, buffer: PartitionBuffer) -> bool:
-        """Whether the partition is known to have passed the newest bar."""
-        return bool(buffer.queue) and self._believes(buffer) is True
-
-    def doubted(self) -> dict[int, Decoded]:
-        """Lone messages far ahead, which wait for the next one to tell whether they are right."""
-        buffers = self.buffers.items()
-        return {
-            n: buffer.queue[0] for n, buffer in buffers if buffer.queue and not self.ahead(buffer)
-        }
-
-    def release(self, others: Sequence["Watermark"]) -> list[Step]:
-        """The records that are ready. The next bar opens once no other feed has an older one."""
-        steps = self._release()
-        following = self._next_decoded()
-        if following and not self._open and self._all_heard(self._patience.quiet):
-            bar = _bar_of(following)
-            if all(other._has_passed(bar - 1, following.seen) for other in others):
-                self._bar, self._open, self._opened = bar, True, following.seen
-                self._filled, self._usual = 0, self._filled
-                steps += self._release()
-        counts = self._filled, self._usual
-        offsets = {
-            n: PartitionOffset(buffer.applied, buffer.topic_id, buffer.bar, buffer.time, *counts)
-            for n, buffer in self.buffers.items()
-        }
-        topic = self._delivery.topic
-        if moved := {(topic, n): at for n, at in offsets.items() if at != self._reported.get(n)}:
-            steps.append(Progress(moved))
-            self._reported = offsets
-        return join_batches(steps)
 
     @property
     def open_bar(self) -> int | None:
-        return self._bar if self._open else None
+        return None if self.bar == self.closed else self.bar
 
-    def ready_to_close(self, others: Sequence["Watermark"]) -> bool:
-        if self._bar is None or not self._may_close():
+    @property
+    def idle(self) -> bool:
+        """Whether it has given all that it can until more records come."""
+        unfinished = self.open_bar is not None or self._close_again or self.next_bar()
+        return not unfinished and self.silent_since(self._heard)
+
+    def ahead(self, buffer: PartitionBuffer) -> bool:
+        """Whether the partition has been read as far ahead as there is room for."""
+        queue = buffer.queue
+        room = (_SORTING_BYTES if queue.unordered else _READ_AHEAD_BYTES) // len(self.buffers)
+        needed = buffer.resumed_horizon
+        if self.limits is not None:
+            limits = (at for n, at in self.limits.items() if self.buffers.get(n) is buffer)
+            return buffer.read >= max(needed, next(limits, 0))
+        return queue.bytes > room and queue.messages > 1 and buffer.horizon == buffer.read >= needed
+
+    def silent_since(self, heard: float, wait: float | None = None) -> bool:
+        """Whether all is read that came until this long after. By default, the short wait."""
+        wait = self._patience.quiet if wait is None else wait
+        return self._read_up_to(max(heard, self.reachable_since) + wait)
+
+    def doubted(self) -> dict[int, Decoded]:
+        """Lone messages far ahead, which wait for the next one to tell whether they are right."""
+        waiting = ((n, buffer) for n, buffer in self.buffers.items() if buffer.queue.bars)
+        return {
+            n: b.queue.head.decoded for n, b in waiting if not self._times.believes(b, self.bar)
+        }
+
+    def next_bar(self) -> NextBar | None:
+        """The earliest bar that waits, unless its time is in doubt."""
+        buffers = [buffer for buffer in self.buffers.values() if buffer.queue.bars]
+        firsts = [bar for buffer in buffers if (bar := buffer.queue.first_bar) is not None]
+        if not firsts:
+            return None
+        bar = min(firsts)
+        parts = [buffer.queue.bars[bar] for buffer in buffers if bar in buffer.queue.bars]
+        borne_out = len(parts) > 1 or 2 * parts[0].size >= self.habit.filled
+        if not (borne_out or any(self._times.believes(buffer, self.bar) for buffer in buffers)):
+            return None
+        seen = min(part.entries[0].decoded.seen for part in parts)
+        return NextBar(bar, seen, max(part.heard for part in parts))
+
+    def ready_to_open(self) -> NextBar | None:
+        if self.open_bar is not None or not (following := self.next_bar()):
+            return None
+        # Several bars at once are a backfill, whose earlier bars may be yet to come.
+        waiting = max(len(buffer.queue.bars) for buffer in self.buffers.values())
+        heard = following.heard if waiting > 1 else following.seen
+        wait = self._backfill_wait(following) if waiting >= _BACKFILL_BARS else None
+        return following if self.silent_since(heard, wait) else None
+
+    def open(self, bar: int, seen: float) -> None:
+        self.bar, self.opened = bar, seen
+        self.habit.open(bar, self.wall_clock)
+
+    def ready_to_close(self) -> bool:
+        following = self.next_bar()
+        if self.open_bar is None:
+            return self._close_again and not following and self.silent_since(self._heard)
+        if following and not self.silent_since(following.seen):
             return False
-        others = [other for other in others if self._open and other.open_bar != self._bar]
-        return all(other._has_passed(self._bar, self._opened) for other in others)
+        wait = self._wait_for_stragglers() if following else self.habit.wait(self.wall_clock)
+        # Other feeds wait for this bar, so an endless trickle must not keep it open.
+        overdue = self.silent_since(self.opened, self._bar_length / 1000 + wait)
+        return overdue or self.silent_since(self.habit.heard, wait)
 
     def close(self) -> BarClosed:
-        assert self._bar is not None
-        self._open = self._close_again = False
-        return BarClosed(self._delivery.feed, self._bar)
+        assert self.bar is not None
+        self.closed, self._close_again = self.bar, False
+        return BarClosed(self.feed, self.bar)
 
-    def _has_passed(self, bar: int, since: float) -> bool:
-        """Whether it has nothing more for this bar. If it is idle, it gets a moment to start."""
-        if self._bar is not None and (self._open or self._bar > bar):
-            return self._bar > bar
-        following = self._next_decoded()
-        if following and _bar_of(following) <= bar:
-            return False
-        by = max(since, self.reachable_since) + self._patience.quiet
-        return all(self.ahead(buffer) or buffer.caught_up(by) for buffer in self.buffers.values())
-
-    def _may_close(self) -> bool:
-        patience = self._patience
-        if self._open:
-            complete = self._filled >= patience.complete_share * self._usual
-            return self._all_heard(patience.quiet if complete else patience.incomplete)
-        return self._close_again and not self._next_decoded() and self._all_heard(patience.quiet)
-
-    def _all_heard(self, wait: float) -> bool:
-        """Whether each partition is ahead, or has stayed quiet while the others moved on."""
-        buffers = self.buffers.values()
-        following = self._next_decoded()
-        moved = (
-            following.seen if following else max((buffer.heard for buffer in buffers), default=0)
-        )
-        since = max(moved, self.reachable_since)
-        return all(self.ahead(buffer) or buffer.quiet(since, wait) for buffer in buffers)
-
-    def _next_decoded(self) -> Decoded | None:
-        """The first records of the next bar."""
-        buffers = [buffer for buffer in self.buffers.values() if buffer.queue]
-        if not buffers:
-            return None
-        heads = [buffer.queue[0] for buffer in buffers]
-        first = min(heads, key=lambda head: (_bar_of(head), head.seen))
-        alike = sum(_bar_of(head) == _bar_of(first) for head in heads)
-        borne_out = alike > 1 or 2 * first.size >= self._filled or any(map(self.ahead, buffers))
-        return first if borne_out else None
-
-    def _release(self) -> list[Step]:
+    def release(self) -> list[Step]:
+        """The records that are ready, and the progress that they make."""
         steps: list[Step] = []
         for number, buffer in self.buffers.items():
-            while buffer.queue:
-                decoded = buffer.queue[0]
-                if decoded.batch and (self._bar is None or decoded.batch.bar > self._bar):
-                    if self._believes(buffer) is not False:
-                        break
-                    flaw = (
-                        f"time {format_short(decoded.time)} is far ahead of the records around it"
-                    )
-                    decoded = Decoded(decoded.records, flaw=flaw)
-                elif decoded.undated:
-                    decoded = self._dated(decoded, buffer)
-                buffer.drop_head()
-                steps += self._delivery.deliver(decoded, number)
-                if decoded.batch:
-                    self._note(decoded, buffer)
-        return steps
+            buffer.admit(None if self.limits is None else self.limits.get(number, 0))
+        for number, buffer in self.buffers.items():
+            steps += self._release(number, buffer)
+        self._learn()
+        offsets = {number: buffer.offset for number, buffer in self.buffers.items()}
+        topic = self._delivery.topic
+        moved = {(topic, n): at for n, at in offsets.items() if at != self._reported.get(n)}
+        if moved or steps:
+            steps.append(Progress(moved, {self.feed: self.habit.dump()}))
+            self._reported = offsets
+        return join_batches(steps)
 
-    def _believes(self, buffer: PartitionBuffer) -> bool | None:
-        """Whether the time of the first message in the queue is right. None if it is too soon."""
-        head = buffer.queue[0]
-        reach = self._bar_length if head.early else self._timing.longest_gap + self._bar_length
-        if self._bar is not None and _bar_of(head) <= self._bar + reach:
-            slip = self._timing.shortest_slip + self._bar_length
-            stands_out = head.size == 1 and max(self._filled, self._usual) >= _SMALLEST_CROWD
-            if not stands_out or buffer.bar is None or _bar_of(head) <= self._bar + slip:
-                return True
-            following = next(buffer.bars_behind_head(), None)
-            return (
-                None if following is None else not buffer.bar <= following <= _bar_of(head) - slip
-            )
-        needed = _WITNESSES_AT_START if buffer.bar is None else 1
-        witnesses = list(islice(buffer.bars_behind_head(), needed))
-        if any(bar + reach > _bar_of(head) for bar in witnesses):
-            return True
-        return False if len(witnesses) == needed else None
+    def _read_up_to(self, time: float) -> bool:
+        return all(b.caught_up(time) or self.ahead(b) for b in self.buffers.values())
+
+    def _backfill_wait(self, first: NextBar) -> float:
+        """A sender that has been slow over its first bar, or has sent one account, is not done."""
+        accounts: set[str] = set()
+        for account in chain.from_iterable(b.queue.accounts() for b in self.buffers.values()):
+            accounts.add(account)
+            if len(accounts) > 1:
+                break
+        pause = _BACKFILL_PAUSE if len(accounts) == 1 else 2 * (first.heard - first.seen)
+        return max(self._patience.quiet, min(pause, _BACKFILL_PAUSE, self._patience.incomplete))
+
+    def _wait_for_stragglers(self) -> float:
+        """A later bar has begun. If it is short too, a part of the feed is running behind."""
+        habit, patience, buffers = self.habit, self._patience, self.buffers.values()
+        if self._timing.late_data_runs or not (
+            self._timing.regular and habit.is_short(habit.filled)
+        ):
+            return patience.quiet
+        bars = (bar for buffer in buffers for bar in buffer.queue.bars)
+        if not all(habit.is_short(waiting_in(buffers, bar)[0]) for bar in bars):
+            return patience.quiet
+        passed = all(buffer.queue.bars or buffer.bar is None for buffer in buffers)
+        return max(patience.quiet if passed else patience.incomplete, habit.usual_wait())
+
+    def _release(self, number: int, buffer: PartitionBuffer) -> list[Step]:
+        steps: list[Step] = []
+        while True:
+            for decoded in buffer.queue.take(self.bar):
+                decoded = self._dated(decoded, buffer) if decoded.undated else decoded
+                steps += self._delivery.deliver(decoded, number)
+                self._note(decoded, buffer)
+            if not buffer.queue.bars or self._times.believes(buffer, self.bar) is not False:
+                return steps
+            if not self._read_up_to(buffer.queue.head.decoded.seen):  # more may bear it out
+                return steps
+            wrong = buffer.queue.drop_head()
+            flaw = f"time {format_short(wrong.time)} is far ahead of the records around it"
+            steps += self._delivery.deliver(Decoded(wrong.records, flaw=flaw), number)
+
+    def _learn(self) -> None:
+        """In order of arrival, or one partition's pauses would pass for the feed's."""
+        for seen, bar, size, first, last in sorted(self._released):
+            late = bar != self.open_bar
+            self.habit.note(bar, size, (first, last), seen, self.reachable_since, late=late)
+        self._released.clear()
 
     def _dated(self, tombstone: Decoded, buffer: PartitionBuffer) -> Decoded:
         """A partition with no time yet, such as a new one, takes that of the feed."""
@@ -192,24 +211,11 @@ class Watermark:
         return replace(tombstone, batch=tombstone.undated(*max(stamps)))
 
     def _note(self, decoded: Decoded, buffer: PartitionBuffer) -> None:
-        bar = _bar_of(decoded)
-        buffer.bar = bar if buffer.bar is None else max(bar, buffer.bar)
+        if not (batch := decoded.batch):
+            return
+        buffer.bar = batch.bar if buffer.bar is None else max(batch.bar, buffer.bar)
         time = decoded.time
         buffer.time = time if buffer.time is None else max(time, buffer.time)
-        self._filled += decoded.size * (bar == self._bar)
+        self._released.append((decoded.seen, batch.bar, batch.size, int(batch.times.min()), time))
+        self._heard = max(self._heard, decoded.seen)
         self._close_again = self._timing.late_data_runs
-
-
-def advance(watermarks: Sequence[Watermark]) -> list[Step]:
-    """The steps that are ready in any feed, up to the next closing of a bar."""
-    others = {each: [other for other in watermarks if other is not each] for each in watermarks}
-    steps = [step for each in watermarks for step in each.release(others[each])]
-    ready = [each for each in watermarks if each.ready_to_close(others[each])]
-    # Feeds close a bar together, so that a backlog gives the runs that a replay does.
-    unfinished = {each.open_bar for each in watermarks if each not in ready} - {None}
-    return [*steps, *(each.close() for each in ready if each.open_bar not in unfinished)]
-
-
-def _bar_of(decoded: Decoded) -> int:
-    assert decoded.batch, "only records with a batch wait at the head of a queue"
-    return decoded.batch.bar
