@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import structlog
 
-from ringwatch.feeds.steps import BarClosed, Progress, Step
+from ringwatch.feeds.steps import Progress, Step
 from ringwatch.sources.kafka.cuts import LAST_CUT, Cut, FeedCut
 from ringwatch.sources.kafka.watermark import Watermark
 
@@ -40,7 +40,7 @@ class Alignment:
         unfinished = {each.open_bar for each in watermarks if each not in ready} - {None}
         if closing := [each for each in ready if each.open_bar not in unfinished]:
             cut = Cut(self._last_cut, {w.feed: _cut_of(w, w in closing) for w in watermarks})
-            steps += self._close(cut, closing, record=True)
+            steps += self._close(cut, watermarks, record=True)
         return steps
 
     def _repeat(self, cut: Cut, watermarks: Sequence[Watermark]) -> list[Step]:
@@ -54,20 +54,24 @@ class Alignment:
         for each, part in parts.items():
             if part.bar is not None and (each.bar is None or part.bar > each.bar):
                 each.open(part.bar, 0)
-            steps += each.release()
+            steps += each.release(part.wrong_times)
         self._recorded.popleft()
         for each in watermarks:
             following = (
                 self._recorded[0].feeds.get(each.feed, FeedCut()) if self._recorded else None
             )
             each.limits = following.horizons if following else None
-        return steps + self._close(cut, [w for w in parts if parts[w].closes], record=False)
+        return steps + self._close(cut, watermarks, record=False)
 
-    def _close(self, cut: Cut, closing: Sequence[Watermark], *, record: bool) -> list[Step]:
+    def _close(self, cut: Cut, watermarks: Sequence[Watermark], *, record: bool) -> list[Step]:
         self._last_cut = cut.id
-        progress = Progress({}, {LAST_CUT: self._last_cut}, cut.encode() if record else None)
-        closes: list[BarClosed] = [each.close() for each in closing]
-        return [progress, *closes]
+        memory = {LAST_CUT: self._last_cut}
+        for each in watermarks:
+            if each.wrong_times:
+                each.wrong_times.clear()
+                memory |= each.memory()
+        closes = [w.close() for w in watermarks if cut.feeds.get(w.feed, FeedCut()).closes]
+        return [Progress({}, memory, cut.encode() if record else None), *closes]
 
 
 def _may_close(feed: Watermark, watermarks: Sequence[Watermark]) -> bool:
@@ -96,7 +100,7 @@ def _has_passed(other: Watermark, feed: Watermark, bar: int, since: float) -> bo
 def _cut_of(feed: Watermark, closes: bool) -> FeedCut:
     topic_id = next((buffer.topic_id for buffer in feed.buffers.values()), "")
     horizons = {number: buffer.horizon for number, buffer in feed.buffers.items()}
-    return FeedCut(feed.bar, closes, topic_id, horizons)
+    return FeedCut(feed.bar, closes, topic_id, horizons, tuple(feed.wrong_times))
 
 
 def _can_repeat(cut: Cut, watermarks: Sequence[Watermark]) -> bool:

@@ -16,7 +16,7 @@ _BYTES_PER_ENTRY = 800
 _JOINED_AT_ONCE = 16
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Entry:
     decoded: Decoded
     following: int | None = None  # the bar of the partition's next usable message
@@ -109,14 +109,18 @@ class BarQueue:
             taken.append(self._tombstones.popleft())
         return [entry.decoded for entry in sorted(taken, key=lambda entry: entry.offset)]
 
-    def drop_head(self) -> Decoded:
-        waiting = self.bars[self._bar_heap[0]]
-        decoded = self._unfile(waiting.entries.popleft()).decoded
-        waiting.size -= decoded.size
-        waiting.messages -= len(decoded.records)
-        if not waiting.entries:
-            del self.bars[heappop(self._bar_heap)]
-        return decoded
+    def remove(self, offset: int) -> Decoded | None:
+        """Take out a message that is alone in its entry."""
+        for bar, waiting in self.bars.items():
+            if entry := next((e for e in waiting.entries if e.offset == offset), None):
+                waiting.entries.remove(entry)
+                waiting.size -= entry.decoded.size
+                waiting.messages -= 1
+                if not waiting.entries:
+                    del self.bars[bar]
+                    self._bar_heap = sorted(self.bars)
+                return self._unfile(entry).decoded
+        return None
 
     def _file(self, entry: Entry, bar: int) -> None:
         if (waiting := self.bars.get(bar)) is None:

@@ -24,6 +24,7 @@ class FeedCut(msgspec.Struct, frozen=True):
     closes: bool = False
     topic_id: str = ""
     horizons: dict[int, int] = {}
+    wrong_times: tuple[tuple[int, int], ...] = ()  # rejected since the last cut
 
 
 class Cut(msgspec.Struct, frozen=True):

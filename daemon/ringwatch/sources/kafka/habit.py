@@ -47,17 +47,19 @@ class BarProfile(msgspec.Struct, array_like=True):
 
 
 class Habit:
-    def __init__(self, timing: Timing, bar_length: int, patience: Patience, stored: str) -> None:
+    def __init__(
+        self, timing: Timing, bar_length: int, patience: Patience, profiles: list[BarProfile]
+    ) -> None:
         self._timing, self._bar_length, self._patience = timing, bar_length, patience
-        profiles = msgspec.json.decode(stored or "[]", type=list[BarProfile])
         self._profiles = {profile.bar: profile for profile in profiles}
         self._newest = profiles[-1] if profiles else BarProfile(0, False)
         self._heard: dict[int, float] = {}
         # Waiting out a longer pause would delay alerts by more than taking its data late does.
         self._longest_pause = max(12 * _HOUR, bar_length / 2000)
 
-    def dump(self) -> str:
-        return msgspec.json.encode(list(self._profiles.values())).decode()
+    @property
+    def profiles(self) -> list[BarProfile]:
+        return list(self._profiles.values())
 
     @property
     def filled(self) -> int:
@@ -77,7 +79,7 @@ class Habit:
     @property
     def lateness(self) -> tuple[int, int]:
         """The values that came late during the last few bars, and all that came."""
-        recent = list(self._profiles.values())[-_BARS_OF_LATENESS:]
+        recent = self.profiles[-_BARS_OF_LATENESS:]
         late = sum(profile.late for profile in recent)
         return late, late + sum(profile.size - profile.after_close for profile in recent)
 
@@ -144,7 +146,7 @@ class Habit:
         return max((profile.longest_pause for profile in self._profiles.values()), default=0)
 
     def _earlier(self) -> list[BarProfile]:
-        return list(self._profiles.values())[:-1]
+        return self.profiles[:-1]
 
     def _is_current(self, bar: int, now: int) -> bool:
         """A calendar day ends up to twelve hours later in the west."""

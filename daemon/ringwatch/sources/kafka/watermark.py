@@ -4,17 +4,19 @@ Partitions are read ahead and sorted by bar, and hand on only records of the ope
 So neither the order of a backlog nor that of fetches can change what a run sees.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
+
+import msgspec
 
 from ringwatch.bars import format_short
 from ringwatch.feeds.decoding import Decoded
 from ringwatch.feeds.feed import Timing
 from ringwatch.feeds.steps import BarClosed, PartitionOffset, Progress, Step
 from ringwatch.sources.kafka.delivery import Delivery, join_batches
-from ringwatch.sources.kafka.habit import Habit, Patience
+from ringwatch.sources.kafka.habit import BarProfile, Habit, Patience
 from ringwatch.sources.kafka.partition_buffer import PartitionBuffer
 from ringwatch.sources.kafka.wrong_times import TimeCheck, waiting_in
 
@@ -23,6 +25,7 @@ _READ_AHEAD_BYTES = 48 * 2**20
 _SORTING_BYTES = 512 * 2**20
 _BACKFILL_BARS = 10
 _BACKFILL_PAUSE = 60  # seconds
+_Memory = tuple[list[BarProfile], list[tuple[int, int]]]
 
 
 class NextBar(NamedTuple):
@@ -40,7 +43,7 @@ class Watermark:
         patience: Patience,
         stored: Mapping[int, PartitionOffset],
         closed: int | None,
-        stored_habit: str = "",
+        memory: str = "",
     ) -> None:
         self.feed, self._delivery, self._timing = delivery.feed, delivery, timing
         self._bar_length, self._patience = bar_length, patience
@@ -51,7 +54,9 @@ class Watermark:
             n: PartitionBuffer(p.topic_id, p.offset, p.bar, p.time, p.horizon, self.bar)
             for n, p in stored.items()
         }
-        self.habit = Habit(timing, bar_length, patience, stored_habit)
+        # The wrong times are those rejected since the last cut, by partition and offset.
+        profiles, self.wrong_times = msgspec.json.decode(memory or "[[], []]", type=_Memory)
+        self.habit = Habit(timing, bar_length, patience, profiles)
         self._times = TimeCheck(timing, bar_length, self.habit, self.buffers.values())
         self.reachable_since = 0.0  # silence during an outage says nothing about the producers
         self.wall_clock = 0  # in epoch milliseconds
@@ -138,21 +143,27 @@ class Watermark:
         self.closed, self._close_again = self.bar, False
         return BarClosed(self.feed, self.bar)
 
-    def release(self) -> list[Step]:
-        """The records that are ready, and the progress that they make."""
-        steps: list[Step] = []
+    def release(self, wrong_times: Iterable[tuple[int, int]] = ()) -> list[Step]:
+        """The records that are ready, and their progress. A repeated cut names its wrong times."""
         for number, buffer in self.buffers.items():
             buffer.admit(None if self.limits is None else self.limits.get(number, 0))
-        for number, buffer in self.buffers.items():
-            steps += self._release(number, buffer)
+        steps = [step for wrong in wrong_times for step in self._reject(*wrong)]
+        steps += [step for number in self.buffers for step in self._take(number)]
         self._learn()
+        while self.limits is None and (wrong := self._wrong_time()):
+            self.wrong_times.append(wrong)
+            steps += self._reject(*wrong) + self._take(wrong[0])
+            self._learn()
         offsets = {number: buffer.offset for number, buffer in self.buffers.items()}
         topic = self._delivery.topic
         moved = {(topic, n): at for n, at in offsets.items() if at != self._reported.get(n)}
         if moved or steps:
-            steps.append(Progress(moved, {self.feed: self.habit.dump()}))
+            steps.append(Progress(moved, self.memory()))
             self._reported = offsets
         return join_batches(steps)
+
+    def memory(self) -> dict[str, str]:
+        return {self.feed: msgspec.json.encode((self.habit.profiles, self.wrong_times)).decode()}
 
     def _read_up_to(self, time: float) -> bool:
         return all(b.caught_up(time) or self.ahead(b) for b in self.buffers.values())
@@ -180,20 +191,29 @@ class Watermark:
         passed = all(buffer.queue.bars or buffer.bar is None for buffer in buffers)
         return max(patience.quiet if passed else patience.incomplete, habit.usual_wait())
 
-    def _release(self, number: int, buffer: PartitionBuffer) -> list[Step]:
-        steps: list[Step] = []
-        while True:
-            for decoded in buffer.queue.take(self.bar):
-                decoded = self._dated(decoded, buffer) if decoded.undated else decoded
-                steps += self._delivery.deliver(decoded, number)
-                self._note(decoded, buffer)
-            if not buffer.queue.bars or self._times.believes(buffer, self.bar) is not False:
-                return steps
-            if not self._read_up_to(buffer.queue.head.decoded.seen):  # more may bear it out
-                return steps
-            wrong = buffer.queue.drop_head()
-            flaw = f"time {format_short(wrong.time)} is far ahead of the records around it"
-            steps += self._delivery.deliver(Decoded(wrong.records, flaw=flaw), number)
+    def _take(self, number: int) -> list[Step]:
+        steps, buffer = list[Step](), self.buffers[number]
+        for decoded in buffer.queue.take(self.bar):
+            decoded = self._dated(decoded, buffer) if decoded.undated else decoded
+            steps += self._delivery.deliver(decoded, number)
+            self._note(decoded, buffer)
+        return steps
+
+    def _wrong_time(self) -> tuple[int, int] | None:
+        """A time is judged when its bar is next, and all is read that could bear it out."""
+        firsts = {n: bar for n, b in self.buffers.items() if (bar := b.queue.first_bar) is not None}
+        for number, bar in firsts.items():
+            buffer = self.buffers[number]
+            if bar == min(firsts.values()) and self._times.believes(buffer, self.bar) is False:
+                head = buffer.queue.head
+                return (number, head.offset) if self._read_up_to(head.decoded.seen) else None
+        return None
+
+    def _reject(self, number: int, offset: int) -> list[Step]:
+        if (wrong := self.buffers[number].queue.remove(offset)) is None:
+            return []
+        flaw = f"time {format_short(wrong.time)} is far ahead of the records around it"
+        return self._delivery.deliver(Decoded(wrong.records, flaw=flaw), number)
 
     def _learn(self) -> None:
         """In order of arrival, or one partition's pauses would pass for the feed's."""
