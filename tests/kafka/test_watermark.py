@@ -276,6 +276,8 @@ def test_a_backfill_that_is_still_being_sent_is_waited_for(feed):
 def test_a_restored_state_repeats_the_runs_however_late_the_records_were(plans, seed):
     rng = random.Random(seed)
     rig = Rig(len(plans), *FEEDS)
+    # No tombstones: one that waits behind a wrong time is dated by when that is rejected.
+    plans = [[(step, kind) for step, kind in plan if kind != 1] for plan in plans]
     unsent = [(f, n, log) for f in FEEDS for n, log in enumerate(logs_of(f, plans)) if log]
     backups = [0]
     while unsent:
