@@ -74,10 +74,7 @@ def test_history_and_lineage_lead_to_the_other_pages(database, client):
     assert "Summary of merge" in page and "still open include: Dissolved" in page
     assert "Took in g2" in page
     absorbed = text_of(client.get("/groups/g2"))
-    assert absorbed.index("part of g1 , and the story goes on in case c1") < absorbed.index(
-        "Summary"
-    )
-    assert "Merged into c1" in text_of(client.get("/"))
+    assert absorbed.index("became part of g1") < absorbed.index("Summary")
     assert "See its last evidence" in text_of(client.get("/alerts/end"))
     group = client.get("/api/v1/groups/g1").json()
     assert [parent["group"] for parent in group["parents"]] == ["g2"]

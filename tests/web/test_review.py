@@ -142,3 +142,11 @@ def test_the_log_cannot_be_rewritten(database, statement):
         )
         with pytest.raises(sqlite3.IntegrityError, match="append-only"):
             sql.execute(statement)
+
+
+def test_a_form_sent_again_is_saved_once_but_a_new_owner_is_not_dropped(database, client):
+    store(database, make_alert("a1"))
+    form = SIGNED | {"case": "c1", "state": "in_review", "seen": 0}
+    assert [client.post("/reviews", data=form).status_code for _ in range(2)] == [303, 303]
+    assert len(client.get("/api/v1/reviews").json()["items"]) == 1
+    assert client.post("/reviews", data=form | {"take": 1}).status_code == 409

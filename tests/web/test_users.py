@@ -45,6 +45,8 @@ def check_roles(client, analyst, supervisor):
         assert post("reviews", analyst, group="g1", state=state) == 403
     assert "Only a supervisor can close" in client.get("/cases/c1", headers=analyst).text
     assert post("case-reviews", supervisor, **CLOSING) == 201
+    assert post("case-reviews", analyst, **CLOSING | {"outcome": "unrelated"}) == 403
+    assert post("reviews", analyst, group="g1", state="new") == 403
     log = client.get("/api/v1/reviews", headers=analyst).json()["items"]
     return [entry["reviewer"] for entry in log[:2]]
 

@@ -9,6 +9,7 @@ import msgspec
 from ringwatch.store.queries.cases import locate_case
 from ringwatch.store.queries.groups import case_of_group, locate_alert
 from ringwatch.store.queries.paging import NotFound
+from ringwatch.store.queries.reviews import was_escalated
 
 OUTCOMES = ("reported", "explained", "unrelated", "inconclusive", "duplicate")
 
@@ -38,10 +39,16 @@ def covered(sql: Connection, reach: Reach) -> dict[int, str]:
     Closed alerts keep the review that closed them. Only when none is waiting does a review reach
     back, to reopen or amend the last closing.
     """
+    # Cases that merged only after `through` were still apart on the reviewer's page.
+    apart = (
+        "SELECT seq FROM cases AS own, cases AS other JOIN alerts ON case_id = other.id"
+        " WHERE own.id = ?4 AND other.id != ?4 AND (other.number = ?1 OR other.merged_into = ?1)"
+        " AND max(own.merged_at, other.merged_at) > ?2"
+    )
     rows = sql.execute(
-        "SELECT seq, state, review, held FROM queue WHERE case_number = ?1 AND seq <= ?2"
-        " AND (?3 IS NULL OR seq IN (SELECT seq FROM alerts WHERE subject = ?3))",
-        (locate_case(sql, reach.case), reach.through, reach.group),
+        "SELECT seq, state, review, held FROM queue WHERE case_number = ?1 AND seq <= ?2 AND iif("
+        f"?3 IS NULL, seq NOT IN ({apart}), seq IN (SELECT seq FROM alerts WHERE subject = ?3))",
+        (locate_case(sql, reach.case), reach.through, reach.group, reach.case),
     ).fetchall()
     any_sent = not all(held for *_, held in rows)
     still_open = any(
@@ -49,6 +56,12 @@ def covered(sql: Connection, reach: Reach) -> dict[int, str]:
     )
     last = None if still_open else max((review or 0 for _, _, review, _ in rows), default=0)
     return {seq: state for seq, state, review, _ in rows if state != "closed" or review == last}
+
+
+def is_escalated(sql: Connection, case: str, covered: dict[int, str]) -> bool:
+    """Whether a review would change an escalation, or the closing of one."""
+    states = covered.values()
+    return "escalated" in states or ("closed" in states and was_escalated(sql, case))
 
 
 def set_state(

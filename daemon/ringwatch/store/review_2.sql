@@ -19,6 +19,7 @@ CREATE TABLE case_kinds (
     UNIQUE (held, state, severity, detectors, patterns)
 );
 -- The health alerts about one subject are a case too. All after `owner` follows from the alerts.
+-- A case that merged into another has given it all of its alerts and tags, and is only an old id.
 CREATE TABLE cases (
     number INTEGER PRIMARY KEY,
     id TEXT NOT NULL UNIQUE,
@@ -28,8 +29,11 @@ CREATE TABLE cases (
     priority INTEGER,
     time INTEGER,  -- of its latest alert
     size INTEGER,  -- the members of its largest group
-    start INTEGER  -- the time of its earliest alert
+    start INTEGER,  -- the time of its earliest alert
+    merged_into INTEGER REFERENCES cases,  -- one that has not itself merged
+    merged_at INTEGER NOT NULL DEFAULT 0  -- the `seq` of that merger
 );
+CREATE INDEX cases_by_merger ON cases (merged_into) WHERE merged_into IS NOT NULL;
 ALTER TABLE queue ADD case_number INTEGER REFERENCES cases;
 CREATE INDEX queue_by_case ON queue (case_number, seq, state, held, severity, review);
 CREATE INDEX alerts_by_time ON alerts (time);
@@ -72,6 +76,8 @@ END;
 CREATE VIEW tag_case (number, tag) AS SELECT NULL, NULL WHERE 0;
 CREATE VIEW refresh_case (number) AS SELECT NULL WHERE 0;
 CREATE VIEW file_alert (seq) AS SELECT NULL WHERE 0;
+CREATE VIEW file_merger (parent, seq) AS SELECT NULL, NULL WHERE 0;
+CREATE VIEW merge_case (absorbed, number, seq) AS SELECT NULL, NULL, NULL WHERE 0;
 CREATE VIEW store_summary (number, held, state, severity, detectors, patterns, time, size, start)
 AS SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL WHERE 0;
 
@@ -120,8 +126,8 @@ CREATE TRIGGER file_alert INSTEAD OF INSERT ON file_alert BEGIN
     INSERT INTO cases (id) SELECT coalesce(case_id, subject) FROM alerts WHERE seq = NEW.seq
     ON CONFLICT DO NOTHING;
     UPDATE queue SET case_number = (
-        SELECT number FROM alerts JOIN cases ON cases.id = coalesce(case_id, subject)
-        WHERE seq = NEW.seq
+        SELECT coalesce(merged_into, number)
+        FROM alerts JOIN cases ON cases.id = coalesce(case_id, subject) WHERE seq = NEW.seq
     ) WHERE seq = NEW.seq;
     INSERT INTO refresh_case SELECT case_number FROM queue WHERE seq = NEW.seq;
     INSERT INTO alert_leavers
@@ -150,6 +156,35 @@ CREATE TRIGGER file_alert INSTEAD OF INSERT ON file_alert BEGIN
                 WHERE case_number = alert.case_number AND seq < alert.seq AND NOT held))
     )
     SELECT case_number, tag FROM alert, tags;
+END;
+
+-- When groups merge, so do their cases.
+CREATE TRIGGER file_merger INSTEAD OF INSERT ON file_merger BEGIN
+    INSERT INTO merge_case
+    SELECT earlier.case_number, merger.case_number, NEW.seq
+    FROM alerts JOIN queue AS merger USING (seq), queue AS earlier
+    WHERE alerts.seq = NEW.seq AND type = 'ringwatch.group.merged'
+    AND earlier.seq = (SELECT min(seq) FROM alerts WHERE subject = NEW.parent)
+    AND earlier.case_number != merger.case_number;
+END;
+CREATE TRIGGER merge_case INSTEAD OF INSERT ON merge_case BEGIN
+    UPDATE cases SET merged_into = NEW.number, merged_at = NEW.seq
+    WHERE number = NEW.absorbed OR merged_into = NEW.absorbed;
+    UPDATE queue SET case_number = NEW.number WHERE case_number = NEW.absorbed;
+    INSERT INTO refresh_case VALUES (NEW.number);
+    UPDATE cases SET owner = (SELECT owner FROM cases WHERE number = NEW.absorbed)
+    WHERE number = NEW.number AND owner = '';
+    -- The story opened when the older of the two did.
+    DELETE FROM case_tags WHERE tag GLOB 'cases *' AND number IN (NEW.number, NEW.absorbed)
+    AND CAST(substr(tag, 7) AS INTEGER) > (
+        SELECT min(stored_at) / 86400000 + 1 FROM queue JOIN alerts USING (seq)
+        WHERE case_number = NEW.number AND NOT queue.held);
+    INSERT INTO tag_case
+    SELECT NEW.number, tag FROM case_tags WHERE number = NEW.absorbed AND tag NOT GLOB 'owner *';
+    DELETE FROM case_tags WHERE number = NEW.absorbed;
+END;
+CREATE TRIGGER merge_cases AFTER INSERT ON lineage BEGIN
+    INSERT INTO file_merger VALUES (NEW.parent, NEW.seq);
 END;
 
 DROP TRIGGER list_alert;
@@ -192,6 +227,7 @@ END;
 INSERT INTO file_alert SELECT seq FROM queue ORDER BY seq;
 INSERT INTO tag_case
 SELECT DISTINCT case_number, 'account ' || account FROM alert_members JOIN queue USING (seq);
+INSERT INTO file_merger SELECT parent, seq FROM lineage ORDER BY seq;
 
 -- The log gains the actions 'assigned' and 'note'. An entry about a whole case has no subject.
 ALTER TABLE review_log ADD case_id TEXT;

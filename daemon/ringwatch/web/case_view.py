@@ -36,8 +36,9 @@ class CaseView:
     log: Page[reviews.LogEntry]
     known_sets: list[known_sets.KnownSet]
     seen: int
-    through: int  # the last alert that a review from this page covers
-    covered: dict[int, str]  # those that it would change, with their states
+    reach: review.Reach  # of a review from this page
+    covered: dict[int, str]  # the alerts that it would change, with their states
+    escalated: bool  # so that it takes a supervisor
     later: list[AlertItem]  # the most urgent of the open alerts since the one shown
     # Only in an export: the other groups' evidence, every alert as it was sent, and the settings.
     others: list[ShownAlert]
@@ -74,6 +75,9 @@ def view_case(
         "group": groups.locate_alert(sql, group.newest_alert)[0],
         "case": history[0].seq,
     }[covers]
+    own_case = groups.case_of_group(sql, group.id, before_mergers=True)
+    reach = review.Reach(own_case if covers != "case" else alert.case, through)
+    covered = review.covered(sql, reach)
     later = cases.waiting_after(sql, number, alert.seq, _MOST_LATER)
     others = [each.evidence_alert for each in records if export and each.id != group.id]
     events = [groups.load_event(sql, item.seq) for item in history if export]
@@ -91,8 +95,9 @@ def view_case(
         log=reviews.list_log(sql, reviews.LogFilters(case=alert.case), most),
         known_sets=known_sets.known_sets_with(sql, (who.account for who in alert.members)),
         seen=reviews.latest(sql).entry,
-        through=through,
-        covered=review.covered(sql, review.Reach(alert.case, through)),
+        reach=reach,
+        covered=covered,
+        escalated=review.is_escalated(sql, alert.case, covered),
         later=alerts.load_items(sql, later, members=0),
         others=[_shown(sql, other, whole) for other in others],
         events=events,

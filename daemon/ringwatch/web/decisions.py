@@ -93,7 +93,7 @@ def _set_state(
     if not (covered := log.covered(sql, reach)):
         raise HTTPException(422, f"through: case {reach.case} has no alert that early")
     # Otherwise an analyst could lower the state first, and close the case afterwards.
-    if "escalated" in covered.values() and decision.state != "escalated":
+    if decision.state != "escalated" and log.is_escalated(sql, reach.case, covered):
         user.need_supervisor(f"close or take back an escalated case, such as {reach.case}")
     return log.set_state(sql, reach, decision.state, signature, decision.outcome)
 
@@ -115,9 +115,11 @@ def _check_seen(
         entry
         for entry in newer
         if (entry.action, entry.reviewer, entry.reason, entry.outcome) == ours
-        and (action != "assigned" or entry.owner == owner)
     ]
-    if {entry.case for entry in repeated} == set(cases):
+    assigned = {
+        entry.case for entry in newer if entry.action == "assigned" and entry.owner == owner
+    }
+    if {entry.case for entry in repeated} == set(cases) and (owner is None or assigned >= {*cases}):
         return repeated
     if newer and action != "note":  # a note undoes nothing
         raise Overtaken(newer)

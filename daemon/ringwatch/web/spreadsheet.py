@@ -52,7 +52,7 @@ CASES: Columns[Case] = {
     "affiliations": _each("lead.members", "affiliation"),
     "instruments": _each("instruments", "instrument"),
     "joined": _each("newcomers", "account"),
-    **_fields("alert_count", "new_alerts", "held", "lead.held_because", "merged_into"),
+    **_fields("alert_count", "new_alerts", "held", "lead.held_because", "absorbed"),
 }
 LOG: Columns[LogEntry] = _fields(
     *("id", "at", "reviewer", "action", "outcome", "owner", "case", "group", "reason"),

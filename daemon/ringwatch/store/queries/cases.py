@@ -37,11 +37,13 @@ class Case:
     newcomers: list[NamedAccount]  # of the last growth that is not yet closed
     alert_count: int
     new_alerts: int  # sent, and not yet reviewed
-    merged_into: str | None  # the case whose group took in the lead's
+    absorbed: list[str]  # the cases that merged into it
 
 
 def locate_case(sql: Connection, case: str) -> int:
-    if row := sql.execute("SELECT number FROM cases WHERE id = ?", (case,)).fetchone():
+    """Its number, or that of the case that it merged into."""
+    query = "SELECT coalesce(merged_into, number) FROM cases WHERE id = ?"
+    if row := sql.execute(query, (case,)).fetchone():
         return int(row[0])
     raise NotFound(f"There is no case {case}.")
 
@@ -86,7 +88,7 @@ def load_cases(sql: Connection, numbers: Sequence[int]) -> list[Case]:
             newcomers=_newcomers(sql, number),
             alert_count=alerts,
             new_alerts=new,
-            merged_into=_merged_into(sql, lead.group, key),
+            absorbed=_absorbed(sql, number),
         )
     return [cases[number] for number in numbers]
 
@@ -161,11 +163,5 @@ def _newcomers(sql: Connection, number: int) -> list[NamedAccount]:
     return named_accounts(sql, msgspec.json.decode(row[0] or "[]") if row else ())
 
 
-def _merged_into(sql: Connection, group: str, case: str) -> str | None:
-    row = sql.execute(
-        "SELECT coalesce(case_id, subject) FROM lineage JOIN alerts USING (seq)"
-        " WHERE parent = ?1 AND type GLOB '*.merged'"
-        " AND seq > (SELECT max(seq) FROM alerts WHERE subject = ?1) ORDER BY seq DESC LIMIT 1",
-        (group,),
-    ).fetchone()
-    return str(row[0]) if row and row[0] != case else None
+def _absorbed(sql: Connection, number: int) -> list[str]:
+    return [key for (key,) in sql.execute("SELECT id FROM cases WHERE merged_into = ?", (number,))]

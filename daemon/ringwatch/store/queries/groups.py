@@ -86,9 +86,12 @@ def newest_alert(sql: Connection, group: str, *, with_evidence: bool = False) ->
     raise NotFound(f"There is no group {group}.")
 
 
-def case_of_group(sql: Connection, group: str) -> str:
-    query = "SELECT coalesce(case_id, subject) FROM alerts WHERE subject = ? LIMIT 1"
-    if row := sql.execute(query, (group,)).fetchone():
+def case_of_group(sql: Connection, group: str, *, before_mergers: bool = False) -> str:
+    query = (
+        "SELECT iif(?, coalesce(case_id, subject), cases.id) FROM alerts JOIN queue USING (seq)"
+        " JOIN cases ON number = case_number WHERE subject = ? LIMIT 1"
+    )
+    if row := sql.execute(query, (before_mergers, group)).fetchone():
         return str(row[0])
     raise NotFound(f"There is no group {group}.")
 

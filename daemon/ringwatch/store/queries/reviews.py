@@ -11,6 +11,15 @@ from ringwatch.store.queries.alerts import STATES
 from ringwatch.store.queries.paging import NEWEST, Page, page_of_keys
 
 ACTIONS = (*STATES, "assigned", "note", "known_set_added", "known_set_ended")
+# An entry keeps the id under which it was written, even after that case has merged into another.
+_IN_CASE = (
+    "case_id IN (SELECT cases.id FROM ({}) AS wanted"
+    " JOIN cases ON number = wanted.found OR merged_into = wanted.found)"
+)
+_OF_CASE = _IN_CASE.format("SELECT coalesce(merged_into, number) AS found FROM cases WHERE id = ?")
+_OF_GROUP = _IN_CASE.format(
+    "SELECT case_number AS found FROM alerts JOIN queue USING (seq) WHERE subject = ? LIMIT 1"
+)
 
 
 @dataclass(frozen=True)
@@ -42,10 +51,9 @@ def list_log(
     sql: Connection, filters: LogFilters, limit: int, before: int = NEWEST
 ) -> Page[LogEntry]:
     conditions = {
-        "case_id = ?": filters.case and [filters.case],
+        _OF_CASE: filters.case and [filters.case],
         # What is said of a whole case is said of each of its groups.
-        "case_id = (SELECT coalesce(case_id, subject) FROM alerts WHERE subject = ? LIMIT 1)"
-        " AND coalesce(subject = ?, 1)": filters.group and [filters.group] * 2,
+        f"{_OF_GROUP} AND coalesce(subject = ?, 1)": filters.group and [filters.group] * 2,
         "reviewer = ?": filters.reviewer and [filters.reviewer],
         "action = ?": filters.action and [filters.action],
         "at >= ? AND at < ?": filters.period,
@@ -67,8 +75,17 @@ def log_entry(sql: Connection, key: int) -> LogEntry:
 
 
 def entries_after(sql: Connection, case: str, seen: int) -> list[LogEntry]:
-    query = "SELECT id FROM review_log WHERE case_id = ? AND id > ? ORDER BY id DESC"
+    query = f"SELECT id FROM review_log WHERE {_OF_CASE} AND id > ? ORDER BY id DESC"
     return [log_entry(sql, key) for (key,) in sql.execute(query, (case, seen))]
+
+
+def was_escalated(sql: Connection, case: str) -> bool:
+    """Whether that was its last state, other than closed."""
+    query = (
+        f"SELECT action FROM review_log WHERE {_OF_CASE}"
+        " AND +action IN ('new', 'in_review', 'escalated') ORDER BY id DESC LIMIT 1"
+    )
+    return bool(sql.execute(query, (case,)).fetchone() == ("escalated",))
 
 
 def last_review(sql: Connection, group: str) -> LogEntry | None:
