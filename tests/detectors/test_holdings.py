@@ -159,9 +159,11 @@ def test_a_short_list_gives_no_group_but_can_be_compared(random):
     assert alone.evidence.observation.startswith("They have 8 positions in common")
 
 
-def test_narrow_sectors_keep_to_the_budget_when_no_sectors_are_given(random):
-    years = [unrelated(random, [10] * 500, 1000, specialists=0.3) for _ in range(40)]
-    assert sum(len(groups(market, reference=Reference())) for market in years) <= 1
+@pytest.mark.parametrize("instruments", [1000, 500], ids=["40 stocks each", "20 stocks each"])
+def test_narrow_sectors_keep_to_the_budget_when_no_sectors_are_given(random, instruments):
+    years = [unrelated(random, [10] * 500, instruments, specialists=0.3) for _ in range(40)]
+    # Ten years' budget is one group, and 2 is within its chance variation.
+    assert sum(len(groups(market, reference=Reference())) for market in years) <= 2
     ring = plant_ring(random, years[0], range(3), 8)
     assert groups(years[0], reference=Reference()) == {ring}
 

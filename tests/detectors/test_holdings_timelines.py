@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from harness.holdings_markets import START, plant_ring, unrelated, updates_of
+from harness.holdings_markets import START, plant_ring, sectors, unrelated, updates_of
 from ringwatch.bars import DAY
 from ringwatch.engine.engine import Engine
 from ringwatch.feeds.holdings.batch import HoldingsBatch
@@ -34,6 +34,7 @@ def test_a_ring_forms_grows_and_dissolves_with_one_alert_each():
 
 def test_rings_on_the_edge_of_notice_do_not_flap():
     random, engine = np.random.default_rng(0), Engine(Settings(), ThreadPool(1))
+    engine.use_reference(sectors())
     market = unrelated(random, [10] * 500)
     for start in range(0, 60, 3):
         plant_ring(random, market, range(start, start + 3), 5)

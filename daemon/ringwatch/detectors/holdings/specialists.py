@@ -58,9 +58,9 @@ class Specialists:
         odds = self._fit(anchors[chosen]) + [priors[group] for group in chosen]
         posterior = odds - np.logaddexp.reduce(odds, axis=(1, 2), initial=0, keepdims=True)
         others = groups.keep(matters[groups.labels] & (groups.rows != anchors[groups.labels]))
-        ratios, by_theme = _member_ratios(self._null, others.rows, anchors[others.labels])
+        ratios = _member_ratios(self._null, others.rows, anchors[others.labels])
         each = np.logaddexp(np.log1p(-self._shares), np.log(self._shares) + ratios[:, :, None])
-        together = np.add.reduceat(each - by_theme[:, None, None], others.indptr[chosen])
+        together = np.add.reduceat(each, others.indptr[chosen])
         explained[chosen] = np.logaddexp.reduce(posterior + together, axis=(1, 2))
         return np.maximum(explained, 0)
 
@@ -136,29 +136,24 @@ def _log_ratios(
 @kernel()
 def _member_ratios(
     null: Null, rows: NDArray[np.int64], anchors: NDArray[np.int64]
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """How much likelier what each row shares with its anchor is for a specialist, by tilt.
+) -> NDArray[np.float64]:
+    """By tilt, the log of how much likelier a specialist is to share this much with its anchor.
 
-    Also how much likelier the row's themes have made it already. Both are logarithms.
+    As in the test itself, positions not shared prove nothing: some lie outside the anchor's sector.
     """
     indptr, indices = null.indptr, null.indices
-    ratios, by_theme = np.empty((len(rows), len(_TILTS))), np.zeros(len(rows))
+    ratios = np.zeros((len(rows), len(_TILTS)))
     for at, row in enumerate(rows):
-        held, theirs, end = 0, indptr[anchors[at]], indptr[anchors[at] + 1]
+        theirs, end = indptr[anchors[at]], indptr[anchors[at] + 1]
         for entry in range(indptr[row], indptr[row + 1]):
             while theirs < end and indices[theirs] < indices[entry]:
                 theirs += 1
             if theirs < end and indices[theirs] == indices[entry]:
-                held += 1
-                odds = _odds(null, indices[entry])
-                plain, themed = null.row_odds[row], null.entry_odds[entry]
-                by_theme[at] += math.log(
-                    themed * (1 + plain * odds) / (plain * (1 + themed * odds))
-                )
-        for index, tilt in enumerate(_TILTS):
-            normaliser = _log_normaliser(null, anchors[at], null.row_odds[row], tilt)
-            ratios[at, index] = held * math.log(tilt) - normaliser
-    return ratios, by_theme
+                odds, themed = _odds(null, indices[entry]), null.entry_odds[entry]
+                for index, tilt in enumerate(_TILTS):
+                    tilted = tilt * null.row_odds[row]
+                    ratios[at, index] += math.log((odds + 1 / themed) / (odds + 1 / tilted))
+    return ratios
 
 
 @kernel()
