@@ -97,7 +97,7 @@ def place_bets(market: Market, accounts: NDArray[np.int32], pattern: int, leader
             other = found[index]
             lag, chance = bars[other] - bar, place_chance(market, history, other)
             if on_calendar(market.times, history, other):
-                ratios[index] = 1
+                ratios[index] = same_bar_ratios[index] = 1
             else:
                 peers = between(flow, market.positions, bars[other], bars[other])
                 pair = (np.int64(account), np.int64(accounts[members[other]]))
@@ -105,9 +105,7 @@ def place_bets(market: Market, accounts: NDArray[np.int32], pattern: int, leader
                 # No account takes more than one place in a bar.
                 chance = min(chance, 1 / max(lags[lag], 1))
                 ratios[index] = near * LAG_WEIGHTS[pattern, lag] / (crowd * chance)
-            same_bar_ratios[index] = 0
-            if lag == 0:
-                same_bar_ratios[index] = ratios[index] * crowd / (LAG_WEIGHTS[pattern, 0] * lags[0])
+                same_bar_ratios[index] = 0 if lag else near / (lags[0] * chance)
             if pattern == TOGETHER and lag == 0:  # it could as well have been the anchor
                 stake += stakes[other] * min(chance / anchor_chance, history.counts[members[other]])
             if pattern != OPPOSITE and index + 1 < count:

@@ -21,7 +21,7 @@ PATTERN_PRIORS = {TOGETHER: 0.25, AHEAD: 0.2, OPPOSITE: 0.25}  # `AHEAD` is spen
 # Chance wins L times the stake at most once in L tries, and in fact far less often: most pairs
 # trade too little ever to win that much, and the null errs on the safe side. This much of the slack
 # is taken back, and benchmarks/trades_alerts.py measures the rate that results.
-SLACK = 150
+SLACK = 100
 DIGITS = 6  # evidence is rounded, since the order of a sum follows the codes
 MOST_CANDIDATES = 200
 CANDIDATE_READS = 300_000  # decisions read in testing one group's candidates, past the first
