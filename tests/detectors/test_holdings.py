@@ -168,6 +168,17 @@ def test_narrow_sectors_keep_to_the_budget_when_no_sectors_are_given(random, ins
     assert groups(years[0], reference=Reference()) == {ring}
 
 
+@pytest.mark.parametrize("look_alikes", [2, 12])
+def test_clones_in_a_small_market_are_not_taken_for_specialists(look_alikes):
+    rows = np.zeros((60, 900))
+    for row in range(60):
+        rows[row, 10 * row : 10 * row + 8] = 1
+    rows[:4] = rows[0]
+    for row in range(4, 4 + look_alikes):  # pairs that share three of eleven positions
+        rows[row, 700 + 3 * (row // 2) : 703 + 3 * (row // 2)] = 1
+    assert groups(csr_array(rows), reference=Reference()) == {tuple(map(account, range(4)))}
+
+
 @pytest.mark.parametrize("accounts", [100, 3000])
 def test_customers_with_a_few_popular_stocks_are_no_ring(random, accounts):
     for _ in range(8):

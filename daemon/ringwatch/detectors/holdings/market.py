@@ -70,6 +70,8 @@ class HoldingsMarket:
     @cached_property
     def _literal_null(self) -> Null:
         """Every account counts, as it must where portfolios are so narrow that they repeat."""
+        if self.null.kinds == self.size:
+            return self.null
         return fit_null(
             self.portfolios.positions, self._themes, Distinct(*[np.arange(self.size)] * 2)
         )
@@ -93,7 +95,11 @@ class HoldingsMarket:
             return np.full(groups.total, -np.inf)
         anchors = find_anchors(self.null, groups)
         scores = self.scores(groups, anchors)
-        explained = self._specialists.discounts(groups, anchors) if self._sectors is None else 0
+        explained = (
+            self._specialists.discounts(groups, anchors, self._literal_null)
+            if self._sectors is None
+            else 0
+        )
         return (scores.group if search else scores.overlap) - explained
 
     def one_per_fund(self, groups: RowGroups) -> RowGroups:

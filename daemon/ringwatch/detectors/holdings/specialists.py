@@ -48,8 +48,13 @@ class Specialists:
         grade, fits = self._grade(sample), self._fit(sample)
         self._priors = {g: _fit_prior(fits[grade == g]) for g in np.unique(grade).tolist()}
 
-    def discounts(self, groups: RowGroups, anchors: NDArray[np.int64]) -> NDArray[np.float64]:
-        """How much of each group's score specialists would explain."""
+    def discounts(
+        self, groups: RowGroups, anchors: NDArray[np.int64], literal: Null
+    ) -> NDArray[np.float64]:
+        """How much of each group's score specialists would explain.
+
+        `literal` counts every clone as a holder, as the test of a group of clones does.
+        """
         priors = [self._priors.get(grade) for grade in self._grade(anchors).tolist()]
         matters = (groups.sizes > 1) & np.array([prior is not None for prior in priors], bool)
         chosen, explained = np.flatnonzero(matters), np.zeros(groups.total)
@@ -58,7 +63,7 @@ class Specialists:
         odds = self._fit(anchors[chosen]) + [priors[group] for group in chosen]
         posterior = odds - np.logaddexp.reduce(odds, axis=(1, 2), initial=0, keepdims=True)
         others = groups.keep(matters[groups.labels] & (groups.rows != anchors[groups.labels]))
-        ratios = _member_ratios(self._null, others.rows, anchors[others.labels])
+        ratios = _member_ratios(literal, others.rows, anchors[others.labels])
         each = np.logaddexp(np.log1p(-self._shares), np.log(self._shares) + ratios[:, :, None])
         together = np.add.reduceat(each, others.indptr[chosen])
         explained[chosen] = np.logaddexp.reduce(posterior + together, axis=(1, 2))
@@ -97,7 +102,8 @@ def _fit_prior(fits: NDArray[np.float64]) -> NDArray[np.float64] | None:
     weights = np.append(fits[0].size, np.ones(fits[0].size)) / (2 * fits[0].size)
     for _ in range(_FITTING_ROUNDS):
         weights = np.maximum(weights * ((1 / (ratios @ weights)) @ ratios) / len(fits), 1e-12)
-    if (np.log(ratios @ weights) + scale).sum() < _CLEAR:
+    # One chance pair gives two large gains, and shows nothing about the market.
+    if np.sort(np.log(ratios @ weights) + scale)[:-2].sum() < _CLEAR:
         return None
     odds: NDArray[np.float64] = np.log(weights[1:] / weights[0]).reshape(fits.shape[1:])
     return odds
