@@ -1,3 +1,4 @@
+import time
 from contextlib import suppress
 from datetime import timedelta
 
@@ -7,10 +8,12 @@ from kafka.errors import RetriableError
 from structlog.testing import capture_logs
 
 from harness.daemon import wait_for
-from harness.messages import flatten, many, one, outline, portfolio
+from harness.messages import START, day_of, flatten, many, one, outline, portfolio, trade
 from harness.topics import encode, send
+from ringwatch.bars import DAY
 from ringwatch.errors import UserError
 from ringwatch.kafka_client import create_topics, describe_topics, open_admin, open_producer
+from ringwatch.sinks.sink import wall_clock
 from ringwatch.sources.kafka import reader, stuck, watermark
 from tests.support.follower import Follower
 
@@ -39,6 +42,20 @@ def test_all_forms_over_several_partitions_and_an_empty_one(kafka, follower):
             ("close", 2),
         ]
         assert follower.source.status().lag == dict.fromkeys(kafka.topics, 0)
+
+
+def test_todays_trades_stay_open_through_a_pause_and_late_ones_are_counted(kafka, follower):
+    today = day_of(wall_clock())
+    send(kafka, kafka.trades_topic, [trade(today - 7, "a"), trade(today - 7, "b")])
+    with follower.running(until_idle=False, quiet_trades=timedelta(seconds=0.2)):
+        assert outline(follower.read_to(2)).endswith(f"|{today - 7}")
+        send(kafka, kafka.trades_topic, [trade(today, "a")])
+        follower.until(lambda _: follower.applied() == 3)
+        lunch_ends = time.monotonic() + 1.5
+        assert outline(follower.until(lambda _: time.monotonic() > lunch_ends)) == ""
+        send(kafka, kafka.trades_topic, [trade(today - 7, "c")])
+        follower.until(lambda status: status.delays["trades"].late == 1)
+        assert follower.closed == {"trades": START + (today - 7) * DAY}
 
 
 def test_every_codec_is_read(kafka, follower):

@@ -271,6 +271,14 @@ def test_a_backfill_that_is_still_being_sent_is_waited_for(feed):
     assert [len(values) for _, values in runs_of(rig.steps)[0]] == [10] * 30
 
 
+def test_cuts_whose_records_are_gone_are_not_waited_for():
+    rig = Rig(1)
+    rig.send(0, *(one(day, "a") for day in range(4)))
+    del rig.logs["returns"][0][2:]
+    rig.restore(0)
+    assert rig.send(0) == "a0 |0 a1 |1"
+
+
 @settings(max_examples=100)
 @given(PLANS, st.integers())
 def test_a_restored_state_repeats_the_runs_however_late_the_records_were(plans, seed):

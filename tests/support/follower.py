@@ -19,10 +19,10 @@ class Follower:
         self.kafka, self.positions, self.closed = kafka, {}, {}
 
     @contextmanager
-    def running(self, **changes):
+    def running(self, until_idle=True, **changes):
         settings = Settings(kafka=self.kafka.model_copy(update=QUICK | changes))
         stored = dict(self.positions), dict(self.closed)
-        self.source = KafkaSource(settings, *stored, lambda batch: {}, until_idle=True)
+        self.source = KafkaSource(settings, *stored, lambda batch: {}, until_idle=until_idle)
         with closing(self.source):
             yield self
 

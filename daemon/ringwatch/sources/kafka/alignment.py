@@ -28,9 +28,10 @@ class Alignment:
             self._recorded.clear()
         if self._recorded:
             return self._repeat(self._recorded[0], watermarks)
+        steps: list[Step] = []
         for each in watermarks:
             each.limits = None
-        steps = [step for each in watermarks for step in each.release()]
+            steps += each.release()
         for each in watermarks:
             following = each.ready_to_open()
             if following and _others_passed(each, watermarks, following.bar - 1, following.seen):
@@ -93,7 +94,7 @@ def _has_passed(other: Watermark, feed: Watermark, bar: int, since: float) -> bo
     # The rest of a bar that `feed` has long closed, such as last quarter's, is not waited for.
     if other.open_bar is not None and (feed.closed is None or other.open_bar > feed.closed):
         return False
-    following = other.next_bar()
+    following = other.next_bar
     return not (following and following.bar <= bar) and other.silent_since(since)
 
 

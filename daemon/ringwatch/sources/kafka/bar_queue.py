@@ -12,6 +12,7 @@ from ringwatch.feeds.returns.batch import ReturnBatch
 from ringwatch.feeds.trades.batch import TradeBatch
 
 _BYTES_PER_RECORD = 250
+_BYTES_PER_VALUE = 20
 _BYTES_PER_ENTRY = 800
 _JOINED_AT_ONCE = 16
 
@@ -101,6 +102,9 @@ class BarQueue:
 
     def take(self, bar: int | None) -> list[Decoded]:
         """The records up to this bar, in the partition's order."""
+        due = self._bar_heap and bar is not None and self._bar_heap[0] <= bar
+        if not (due or self._barless or self._tombstones):
+            return []
         taken, self._barless = list(self._barless), deque()
         while self._bar_heap and bar is not None and self._bar_heap[0] <= bar:
             taken += map(self._unfile, self.bars.pop(heappop(self._bar_heap)).entries)
@@ -186,7 +190,8 @@ class BarQueue:
 def bytes_of(decoded: Decoded) -> int:
     """Roughly: the messages of a run are much alike."""
     records = decoded.records
-    return len(records) * (len(records[0][2] or b"") + _BYTES_PER_RECORD) + _BYTES_PER_ENTRY
+    raw = len(records) * (len(records[0][2] or b"") + _BYTES_PER_RECORD)
+    return raw + decoded.size * _BYTES_PER_VALUE + _BYTES_PER_ENTRY
 
 
 def _trade_keys(decoded: Decoded) -> Iterator[tuple[int, tuple[str, str]]]:

@@ -16,7 +16,7 @@ class Lag:
 
     @classmethod
     def of(cls, watermark: Watermark) -> "Lag":
-        buffers, following = watermark.buffers.values(), watermark.next_bar()
+        buffers, following = watermark.buffers.values(), watermark.next_bar
         records = sum(max(buffer.end, buffer.read) - buffer.applied for buffer in buffers)
         bars = max(map(_bars_waiting, buffers)) if following else 0
         return cls(records, bars, following.seen if following else None, watermark.habit.lateness)

@@ -62,6 +62,7 @@ class Watermark:
         self.wall_clock = 0  # in epoch milliseconds
         self.opened = 0.0  # when the open bar's first record was seen
         self.limits: Mapping[int, int] | None = None  # offsets at which to stop, by partition
+        self.next_bar: NextBar | None = None  # the earliest that waits, unless it is in doubt
         self._heard = 0.0  # when any usable record last was
         self._reported = stored
         self._released: list[tuple[float, int, int, int, int]] = []
@@ -75,7 +76,7 @@ class Watermark:
     @property
     def idle(self) -> bool:
         """Whether it has given all that it can until more records come."""
-        unfinished = self.open_bar is not None or self._close_again or self.next_bar()
+        unfinished = self.open_bar is not None or self._close_again or self.next_bar
         return not unfinished and self.silent_since(self._heard)
 
     def ahead(self, buffer: PartitionBuffer) -> bool:
@@ -100,22 +101,8 @@ class Watermark:
             n: b.queue.head.decoded for n, b in waiting if not self._times.believes(b, self.bar)
         }
 
-    def next_bar(self) -> NextBar | None:
-        """The earliest bar that waits, unless its time is in doubt."""
-        buffers = [buffer for buffer in self.buffers.values() if buffer.queue.bars]
-        firsts = [bar for buffer in buffers if (bar := buffer.queue.first_bar) is not None]
-        if not firsts:
-            return None
-        bar = min(firsts)
-        parts = [buffer.queue.bars[bar] for buffer in buffers if bar in buffer.queue.bars]
-        borne_out = len(parts) > 1 or 2 * parts[0].size >= self.habit.filled
-        if not (borne_out or any(self._times.believes(buffer, self.bar) for buffer in buffers)):
-            return None
-        seen = min(part.entries[0].decoded.seen for part in parts)
-        return NextBar(bar, seen, max(part.heard for part in parts))
-
     def ready_to_open(self) -> NextBar | None:
-        if self.open_bar is not None or not (following := self.next_bar()):
+        if self.open_bar is not None or not (following := self.next_bar):
             return None
         # Several bars at once are a backfill, whose earlier bars may be yet to come.
         waiting = max(len(buffer.queue.bars) for buffer in self.buffers.values())
@@ -128,7 +115,7 @@ class Watermark:
         self.habit.open(bar, self.wall_clock)
 
     def ready_to_close(self) -> bool:
-        following = self.next_bar()
+        following = self.next_bar
         if self.open_bar is None:
             return self._close_again and not following and self.silent_since(self._heard)
         if following and not self.silent_since(following.seen):
@@ -154,6 +141,7 @@ class Watermark:
             self.wrong_times.append(wrong)
             steps += self._reject(*wrong) + self._take(wrong[0])
             self._learn()
+        self.next_bar = self._find_next_bar()
         offsets = {number: buffer.offset for number, buffer in self.buffers.items()}
         topic = self._delivery.topic
         moved = {(topic, n): at for n, at in offsets.items() if at != self._reported.get(n)}
@@ -164,6 +152,19 @@ class Watermark:
 
     def memory(self) -> dict[str, str]:
         return {self.feed: msgspec.json.encode((self.habit.profiles, self.wrong_times)).decode()}
+
+    def _find_next_bar(self) -> NextBar | None:
+        buffers = [buffer for buffer in self.buffers.values() if buffer.queue.bars]
+        firsts = [bar for buffer in buffers if (bar := buffer.queue.first_bar) is not None]
+        if not firsts:
+            return None
+        bar = min(firsts)
+        parts = [buffer.queue.bars[bar] for buffer in buffers if bar in buffer.queue.bars]
+        borne_out = len(parts) > 1 or 2 * parts[0].size >= self.habit.filled
+        if not (borne_out or any(self._times.believes(buffer, self.bar) for buffer in buffers)):
+            return None
+        seen = min(part.entries[0].decoded.seen for part in parts)
+        return NextBar(bar, seen, max(part.heard for part in parts))
 
     def _read_up_to(self, time: float) -> bool:
         return all(b.caught_up(time) or self.ahead(b) for b in self.buffers.values())
@@ -202,9 +203,10 @@ class Watermark:
     def _wrong_time(self) -> tuple[int, int] | None:
         """A time is judged when its bar is next, and all is read that could bear it out."""
         firsts = {n: bar for n, b in self.buffers.items() if (bar := b.queue.first_bar) is not None}
+        earliest = min(firsts.values(), default=None)
         for number, bar in firsts.items():
             buffer = self.buffers[number]
-            if bar == min(firsts.values()) and self._times.believes(buffer, self.bar) is False:
+            if bar == earliest and self._times.believes(buffer, self.bar) is False:
                 head = buffer.queue.head
                 return (number, head.offset) if self._read_up_to(head.decoded.seen) else None
         return None
