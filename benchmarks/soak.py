@@ -74,7 +74,7 @@ class ChurningSource:
     def status(self) -> SourceStatus:
         return SourceStatus(idle=self._number == self._bars)
 
-    def committed(self) -> None:
+    def committed(self, offsets: object) -> None:
         pass
 
     def close(self) -> None:
