@@ -105,4 +105,4 @@ def test_every_api_route_is_in_the_manual(client, pytestconfig):
     served = {
         f"{verb.upper()} {path.removeprefix('/api/v1')}" for path in paths for verb in paths[path]
     }
-    assert served == set(re.findall(r"^\| `((?:GET|POST) [^`?]+)", manual, re.M))
+    assert served == set(re.findall(r"`((?:GET|POST) [^`?]+)", manual))
