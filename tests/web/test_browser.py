@@ -18,6 +18,7 @@ from tests.support.console import (
     make_evidence,
     make_exhibit,
     make_trades_evidence,
+    serving,
     store,
 )
 
@@ -244,3 +245,27 @@ def test_a_printed_case_has_every_holdings_column(page, database, client, weight
     cells = page.locator("#holdings td.weight:visible")
     edges = cells.evaluate_all("cells => cells.map(cell => cell.getBoundingClientRect().right)")
     assert len(edges) == 20 and max(edges) <= width
+
+
+def test_a_review_outlives_the_session_in_which_it_was_typed(page, database):
+    store(database, make_alert("a1"))
+
+    def sign_in(tab):
+        tab.get_by_label("Token").fill(TOKEN)
+        tab.get_by_role("button", name="Sign in").click()
+
+    with serving(database, token=TOKEN) as client:
+        page.goto(f"{client.base_url}/cases/c1")
+        sign_in(page)
+        page.get_by_label("Escalated").check()
+        page.get_by_label("Reason or note").fill("An hour's </textarea> work")
+        page.get_by_role("textbox", name="Your name").fill("analyst 1")
+        page.context.clear_cookies()
+        page.get_by_role("button", name="Save", exact=True).click()
+        with page.context.expect_page() as opened:
+            page.get_by_role("link", name="Sign in in a new tab").click()
+        sign_in(opened.value)
+        expect(opened.value.get_by_role("button", name="Sign out")).to_be_visible()
+        page.get_by_role("button", name="Save again").click()
+        expect(page.locator("#log")).to_contain_text("Escalated")
+        expect(page.locator("#log")).to_contain_text("An hour's </textarea> work")

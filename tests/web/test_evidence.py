@@ -155,3 +155,27 @@ def test_one_who_left_still_shows_what_it_shares():
     table = tabulate_holdings(evidence, make_exhibit("abz"), {}, {"a", "b"}, NamedInstrument)
     assert table.shared[0].weights == {"a": 3.0, "b": 3.0, "z": 3.0}
     assert [position.instrument for position in table.others] == ["Y"]
+
+
+def test_returns_evidence_says_who_is_left_out_and_on_which_side(database, client):
+    evidence = make_evidence("ab") | {"left_out": {"c": "Its returns do not vary."}}
+    evidence["members"][0]["side"], evidence["members"][1]["side"] = "b", "a"
+    store(database, make_alert("a1", evidence=evidence))
+    shown = text_of(client.get("/alerts/a1"))
+    for fact in ("1 b A Edge", "c Left out. Its returns do not"):
+        assert fact in shown
+
+
+def test_index_trackers_are_listed_after_the_other_members(database, client):
+    store(database, make_alert("a1"))
+    with database.write() as sql:
+        sql.execute("INSERT INTO accounts VALUES ('a', '', '', 1, '')")
+    assert "1 b 2 c 3 a index tracker" in text_of(client.get("/alerts/a1"))
+
+
+def test_the_episodes_of_one_day_are_labelled_with_their_times(database, client):
+    evidence = make_trades_evidence("abc")
+    for hour, episode in enumerate(evidence["episodes"], 10):
+        episode["time"] = f"2020-02-10T{hour}:15:00Z"
+    store(database, make_alert("a1", detector="trades", evidence=evidence))
+    assert ">11:15:00</text>" in client.get("/alerts/a1").text

@@ -33,7 +33,7 @@ def test_an_accounts_page_has_the_alert_in_which_it_left(database, client):
     assert "Left Summary of out" in shown and "Member Summary of in" in shown
 
 
-def test_a_company_and_an_instrument_have_their_accounts_and_cases(database, client):
+def test_a_company_has_its_accounts_and_cases_and_an_instrument_its_cases(database, client):
     store(
         database,
         make_alert("theirs", members=["f001", "x"], instruments=["600519"]),
@@ -46,8 +46,8 @@ def test_a_company_and_an_instrument_have_their_accounts_and_cases(database, cli
         text_of, map(client.get, ("/company?name=华夏基金", "/instrument?id=600519"))
     )
     for shown in (company, instrument):
-        assert "Summary of theirs" in shown and "f001 华夏基金 1" in shown
-        assert "Summary of other" not in shown
+        assert "Summary of theirs" in shown and "Summary of other" not in shown
+    assert "f001 华夏基金 1" in company
     for path in ("/company?name=华夏基金&page=2", "/search?q=华夏&page=2"):
         assert "f129" in text_of(client.get(path))
 

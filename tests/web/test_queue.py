@@ -145,7 +145,7 @@ def test_a_row_tells_the_story_of_a_case_once(database, client):
     assert listed(page) == ["grew", "weaker"]
     for fact in (
         *("88 Warning", "c1 Ahead Together Holdings and Returns · 3 separate parties."),
-        *("New c Newcomer", "Companies 华夏基金 North", "Instruments 600519"),
+        *("Joined c Newcomer", "Companies 华夏基金 North", "Instruments 600519"),
         "3 alerts New analyst 2",
     ):
         assert fact in text_of(page)
@@ -157,6 +157,21 @@ def test_a_row_tells_the_story_of_a_case_once(database, client):
     case = client.get("/api/v1/case?id=c1").json()
     assert [group["id"] for group in case["groups"]] == ["g1", "g2"]
     assert [alert["id"] for alert in case["alerts"]] == ["also", "grew", "first"]
+
+
+def test_a_row_names_the_joiners_of_its_headline_and_the_company_asked_about(database, client):
+    store(
+        database,
+        make_alert("lead", members="abcd", kind="grew", joined=["d"], priority=80),
+        make_alert("lesser", members="abcde", kind="grew", joined=["e"]),
+        make_alert("first", "g2", "xy", priority=70),
+        make_alert("held", "g2", "xyz", held=True, kind="grew", joined=["z"]),
+        accounts=[("d", "", "North")],
+    )
+    assert [row["joined"] for row in rows_of(client.get("/api/v1/cases.csv"))] == ["d", ""]
+    assert "Accounts a b c +1 more" in text_of(client.get("/"))
+    for path in ("/?affiliation=North", "/company?name=North"):
+        assert "Accounts d a b +1 more" in text_of(client.get(path))
 
 
 def test_the_home_page_says_what_is_new_since_yesterday(database, client):

@@ -6,9 +6,12 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 from ringwatch.bars import DAY
+from ringwatch.cli.app import app
 from ringwatch.feeds.returns.chart_data import returns_chart_data
+from ringwatch.reference import Account, Reference
 from ringwatch.store.database import FILE_NAME, Database
 from ringwatch.web.charts.returns_chart import chart_returns
 from tests.support.console import serving, text_of
@@ -34,6 +37,31 @@ def test_compare_answers_yes_no_or_what_is_wrong(timeline):
         assert client.get("/api/v1/compare?account=a").status_code == 422
         # It is in no file and no alert, but it has data.
         assert client.get("/search?q=X").headers["location"] == "/account?id=x"
+
+
+def test_compare_says_at_the_top_that_a_likeness_has_a_known_reason(timeline):
+    timeline.engine.use_reference(Reference(dict.fromkeys("ab", Account(affiliation="North"))))
+    timeline.sees("abc")
+    with serving(timeline.database, timeline.engine) as client:
+        shown = text_of(client.get("/compare?accounts=a b"))
+    assert "Yes, but all members share the affiliation North" in shown
+
+
+def test_an_instruments_page_has_its_holders_and_traders_though_they_are_in_no_case(tmp_path):
+    (tmp_path / "holdings.csv").write_text(
+        "time,account,instrument,weight\n2024-01-02,small,X,2\n2024-01-02,small,A,9\n"
+        "2024-01-02,other,A,9\n2024-01-02,short,X,-7.5\n"
+    )
+    (tmp_path / "trades.csv").write_text(
+        "time,account,instrument,quantity\n2024-01-02,dealer,X,300\n2024-01-02,other,A,5\n"
+        "2024-01-03,dealer,X,200\n2024-01-03,dealer,X,-40\n"
+    )
+    files = [f"--{feed}={tmp_path / feed}.csv" for feed in ("holdings", "trades")]
+    assert not CliRunner().invoke(app, ["replay", *files, f"--state={tmp_path}/state"]).exit_code
+    with Database(tmp_path / "state", exclusive=False) as database, serving(database) as client:
+        shown = text_of(client.get("/instrument?id=X")).replace(" \N{EN DASH}", "")
+    assert "Held by 2. Traded by 1 in the window." in shown and "other" not in shown
+    assert "dealer 500 40 2024-01-03 short -7.5 2024-01-02 small 2 2024-01-02" in shown
 
 
 def test_an_exported_case_states_its_settings(timeline):

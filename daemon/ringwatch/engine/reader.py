@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from ringwatch.bars import MILLISECOND
 from ringwatch.engine.engine import Engine
+from ringwatch.engine.ingestion import Market
 from ringwatch.settings.root import Settings
 from ringwatch.store.database import Database
 from ringwatch.store.state_store import StateStore
@@ -20,6 +21,10 @@ class StateReader:
         self._lock = Lock()
         self._engine: Engine | None = None
         self._revision: object = None
+
+    @property
+    def market(self) -> Market:
+        return self.engine().market
 
     def explain(self, account: str) -> dict[str, Any]:
         return self.engine().explain(account)

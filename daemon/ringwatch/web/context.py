@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from sqlite3 import Connection
-from typing import Annotated, Any, Protocol
+from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
 from fastapi import Depends, HTTPException, Request
 
@@ -14,9 +14,15 @@ from ringwatch.store.database import Database
 from ringwatch.web.sign_in import SignIn
 from ringwatch.web.storage import reading
 
+if TYPE_CHECKING:
+    from ringwatch.engine.ingestion import Market
+
 
 class Inquiries(Protocol):
     """The questions that need the market's data, and not just the stored alerts."""
+
+    @property
+    def market(self) -> "Market": ...
 
     def explain(self, account: str) -> dict[str, Any]: ...
 

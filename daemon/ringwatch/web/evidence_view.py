@@ -32,6 +32,7 @@ class EvidenceView:
     member_count: int
     affiliations: int
     members: list[Party]  # those listed
+    sides: Mapping[str, str]
     joined: set[str]
     left: set[str]
     leavers: list[Party]
@@ -58,14 +59,19 @@ def view_evidence(
     accounts: Sequence[NamedAccount],
     whole: bool = False,
 ) -> EvidenceView:
-    details, sides = data.get("evidence") or {}, data.get("sides") or {}
+    details = data.get("evidence") or {}
     measures = {row["account"]: row for row in details.get("members") or ()}
+    # A comparison has its sides only in the evidence.
+    sides = data.get("sides") or {
+        key: row["side"] for key, row in measures.items() if "side" in row
+    }
     joined, inside = set(data.get("joined") or ()), {who.account for who in accounts}
     members = [Party(who, measures.get(who.account, {})) for who in accounts]
     members.sort(
         key=lambda party: (
             party.who.account not in joined,
             sides.get(party.who.account) not in ("leader", "a"),
+            party.who.passive,
         )
     )
     leavers = [Party(who, {}) for who in reference.named_accounts(sql, data.get("left") or ())]
@@ -83,6 +89,7 @@ def view_evidence(
         member_count=len(members),
         affiliations=len({who.affiliation for who in accounts} - {""}),
         members=members if whole else members[:_MOST_MEMBERS],
+        sides=sides,
         joined=joined,
         left={party.who.account for party in leavers},
         leavers=leavers if whole else leavers[:_MOST_MEMBERS],

@@ -1,11 +1,12 @@
 """What every request passes through: the access checks, a size limit and protective headers."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -68,6 +69,9 @@ class Guard:
         try:
             answer = await self._admit(request)
         except (HTTPException, UserError) as refusal:
+            if _is_unsigned_form(request, refusal):
+                with suppress(HTTPException, ClientDisconnect):  # then there is nothing to keep
+                    scope["unsaved"] = await Request(scope, receive_within_limit).body()
             answer = self._refuse(request, refusal)
         await answer(scope, receive_within_limit, send_protected)
 
@@ -80,6 +84,11 @@ class Guard:
             request.scope["user"] = await run_in_threadpool(self._sign_in.identify, request)
         _check_size(int(request.headers.get("content-length", 0)))
         return self._app
+
+
+def _is_unsigned_form(request: Request, refusal: Exception) -> bool:
+    is_form = request.headers.get("content-type") == "application/x-www-form-urlencoded"
+    return is_form and isinstance(refusal, HTTPException) and refusal.status_code == 401
 
 
 def _check_size(size: int) -> None:

@@ -14,13 +14,14 @@ from ringwatch.store.queries.paging import NEWEST, NotFound
 from ringwatch.web.case_list import list_cases
 from ringwatch.web.context import Context
 from ringwatch.web.evidence_view import view_evidence
+from ringwatch.web.instrument_accounts import interests_in
 from ringwatch.web.queries import CaseQuery, Id, Key, PageNumber
 from ringwatch.web.rendering import address, redirect, render
 from ringwatch.web.typed_ids import match_ids, split_ids
 
 _ACCOUNTS_A_PAGE = 100
 _MOST_MATCHES = 20
-_MOST_CASES = 10
+_MOST_CASES = 5
 router = APIRouter(include_in_schema=False)
 
 
@@ -85,17 +86,20 @@ def company_page(request: Request, context: Context, name: str, page: PageNumber
 
 @router.get("/instrument")
 def instrument_page(request: Request, context: Context, id: Id, page: PageNumber = 1) -> Response:
+    views, skipped = context.engine.market.views.values(), (page - 1) * _ACCOUNTS_A_PAGE
+    interests = interests_in(id, (view.snapshot(view.newest) for view in views))
+    shown = list(interests)[skipped : skipped + _ACCOUNTS_A_PAGE]
     with context.read() as sql:
-        if not reference.is_instrument(sql, id):
-            raise NotFound(f"There is no instrument {id} in the cases or the instruments file.")
-        instrument, skipped = reference.named_instrument(sql, id), (page - 1) * _ACCOUNTS_A_PAGE
-        accounts = cases.accounts_behind(sql, id, _ACCOUNTS_A_PAGE + 1, skipped)
+        if not (interests or reference.is_instrument(sql, id)):
+            raise NotFound(f"There is no instrument {id} in the data or the instruments file.")
         values: dict[str, Any] = {
+            "instrument": reference.named_instrument(sql, id),
             "cases": list_cases(sql, _all_cases(instrument=id)),
-            "open_cases": cases.count_open(sql, [who.account for who in accounts]),
+            "accounts": reference.named_accounts(sql, shown),
+            "open_cases": cases.count_open(sql, shown),
         }
-    values |= {"accounts": accounts[:_ACCOUNTS_A_PAGE], "more": len(accounts) > _ACCOUNTS_A_PAGE}
-    return render(request, "instrument.html", instrument=instrument, number=page, **values)
+    more = skipped + len(shown) < len(interests)
+    return render(request, "instrument.html", interests=interests, number=page, more=more, **values)
 
 
 @router.get("/compare")

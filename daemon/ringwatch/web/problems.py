@@ -4,6 +4,7 @@ from fastapi import Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response
 from pydantic import ValidationError
+from starlette.datastructures import QueryParams
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -28,8 +29,10 @@ def answer_problem(request: Request, error: Exception) -> Response:
     if request.scope["path"].startswith("/api/") and not _in_browser(request):
         return JSONResponse({"error": message}, status, getattr(error, "headers", None))
     if status == 401:
+        if "reason" in (form := QueryParams(request.scope.get("unsaved", ""))):
+            return render(request, "signed_out.html", status, form=form)
         back = here(request) if request.method == "GET" else "/"
-        return render(request, "sign_in.html", status, back=back, unsaved=request.method != "GET")
+        return render(request, "sign_in.html", status, back=back)
     return render(request, "problem.html", status, message=message, sent=request.method != "GET")
 
 

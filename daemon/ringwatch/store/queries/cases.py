@@ -34,7 +34,7 @@ class Case:
     lead: AlertItem  # the alert that gives it its priority, with all of its members
     affiliations: list[str]  # of the lead's members, by how many are not trackers
     instruments: list[NamedInstrument]  # of the lead, the most telling first
-    newcomers: list[NamedAccount]  # of the last growth that is not yet closed
+    newcomers: list[NamedAccount]  # who joined in the lead, or else in the last open growth
     alert_count: int
     new_alerts: int  # sent, and not yet reviewed
     absorbed: list[str]  # the cases that merged into it
@@ -85,7 +85,7 @@ def load_cases(sql: Connection, numbers: Sequence[int]) -> list[Case]:
             lead=lead,
             affiliations=[name for name, _ in affiliations.most_common() if name],
             instruments=_instruments(sql, seq),
-            newcomers=_newcomers(sql, number),
+            newcomers=_newcomers(sql, number, lead),
             alert_count=alerts,
             new_alerts=new,
             absorbed=_absorbed(sql, number),
@@ -122,19 +122,6 @@ def count_open(sql: Connection, accounts: Sequence[str]) -> dict[str, int]:
     return {account: sql.execute(query, (account,)).fetchone()[0] for account in accounts}
 
 
-def accounts_behind(
-    sql: Connection, instrument: str, limit: int, offset: int
-) -> list[NamedAccount]:
-    """Those in the cases that rest on an instrument, from the case of highest priority down."""
-    rows = sql.execute(
-        "SELECT substr(member.tag, 9) FROM case_tags AS found JOIN case_tags AS member"
-        " USING (number) WHERE found.tag = 'instrument ' || ? AND member.tag GLOB 'account *'"
-        " GROUP BY 1 ORDER BY max(found.priority) DESC, max(number), 1 LIMIT ? OFFSET ?",
-        (instrument, limit, offset),
-    )
-    return named_accounts(sql, (account for (account,) in rows))
-
-
 def _outcome(sql: Connection, entry: int) -> str | None:
     (outcome,) = sql.execute("SELECT outcome FROM review_log WHERE id = ?", (entry,)).fetchone()
     return str(outcome) if outcome else None
@@ -152,13 +139,14 @@ def _instruments(sql: Connection, seq: int) -> list[NamedInstrument]:
     return [named_instrument(sql, key) for key in msgspec.json.decode(listed)]
 
 
-def _newcomers(sql: Connection, number: int) -> list[NamedAccount]:
+def _newcomers(sql: Connection, number: int, lead: AlertItem) -> list[NamedAccount]:
     row = sql.execute(
-        "SELECT json_extract(event, '$.data.joined') AS joined"
+        "SELECT json_extract(event, '$.data.joined')"
         " FROM queue JOIN alerts USING (seq) JOIN alert_bodies USING (seq)"
-        " WHERE case_number = ? AND state != 'closed' AND type GLOB '*.grew'"
-        " ORDER BY seq DESC LIMIT 1",
-        (number,),
+        " WHERE case_number = ? AND state != 'closed' AND queue.held = ?"
+        " AND type IN ('ringwatch.group.grew', 'ringwatch.group.merged')"
+        " ORDER BY seq = ? DESC, seq DESC LIMIT 1",
+        (number, lead.held, lead.seq),
     ).fetchone()
     return named_accounts(sql, msgspec.json.decode(row[0] or "[]") if row else ())
 
