@@ -172,3 +172,44 @@ def test_zips_globs_and_other_files_in_a_folder(tmp_path):
     assert "b.csv" in refusal("returns", tmp_path / "nav")
     assert read("returns", tmp_path / "n*/a.*") == clean
     assert "no file matches" in refusal("returns", tmp_path / "*.tsv")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"date,A,Total Return Fund,Total\n{DAY},0.01,0.02,0.03\n",
+        f"date,Portfolio total,A,Total Return Fund\n{DAY},0.03,0.01,0.02\n",
+        f"date,fund,return\n{DAY},A,0.01\n{DAY},Total Return Fund,0.02\n{DAY},TOTAL,0.03\n",
+        f"fund,2024-01-12,{DAY},Total\nA,,0.01,0.01\nTotal Return Fund,,0.02,0.02\nSum,,0.03,0.03",
+    ],
+)
+def test_a_total_of_returns_is_no_account(tmp_path, text):
+    reading = read("returns", write(tmp_path, text))
+    assert reading == {(DAY, "A"): 0.01, (DAY, "Total Return Fund"): 0.02}
+    assert "skipped totals of accounts" in reading.summary
+
+
+def test_large_positions_are_not_taken_for_totals(tmp_path):
+    funds = ["A,Total Stock Market,6000", "A,Gold Trust,2500", "A,Property Fund,1500"]
+    assert len(held(table(tmp_path, HOLDINGS, funds))["A"]) == 3
+    assert len(held(table(tmp_path, HOLDINGS, [*funds, "A,Total invested,10400"]))["A"]) == 3
+    model = [
+        f"{account},{row}" for account in "ABC" for row in ("W,500", "X,250", "Y,150", "Z,100")
+    ]
+    assert sum(map(len, held(table(tmp_path, HOLDINGS, model)).values())) == 12
+
+
+def test_what_an_asset_class_says(tmp_path):
+    rows = ["A,X,1,Cash Equity,", "A,Y,2,Cash Equivalents,", "A,Z,3,Callable bond,"]
+    rows += ["A,X,4,Put Option,52.50", "A,X,5,Puts,52.5"]
+    path = table(tmp_path, f"{HOLDINGS},Security Type,Strike", rows)
+    assert held(path) == {"A": {"X": 1, "Z": 3, "X PUT 52.5": 9}}
+
+
+def test_joined_exports_of_one_fund_are_not_sections(tmp_path):
+    export = "date,ticker,weight\n{0},X,1\n{0},Y,2\n"
+    path = write(tmp_path, export.format(DAY) + export.format("2024-02-15"))
+    assert list(read("holdings", path, account="A").values()) == [{"X": 1, "Y": 2}] * 2
+    assert "several sections" in refusal(
+        "holdings", write(tmp_path, export.format(DAY) * 2), account="A"
+    )

@@ -129,3 +129,61 @@ def test_messages_come_after_the_tables_of_their_bar(tmp_path):
         ("C", 0.03),
         ("A", 0.04),
     ]
+
+
+def flat(folder, first, second, name="data.jsonl"):
+    """Twenty accounts with the first positions, of which A has the second a day later."""
+    rows = [(DAY, account, *pair) for account in "ABCDEFGHIJKLMNOPQRST" for pair in first]
+    rows += [("2024-01-16", "A", *pair) for pair in second]
+    fields = "time", "account", "instrument", "weight"
+    return lines(folder, [dict(zip(fields, row, strict=True)) for row in rows], name)
+
+
+def last_update(*paths, **files):
+    *_, batch = read_history(Settings(files=files), holdings=paths).batches()
+    return batch.updates[-1].positions, batch.updates[-1].whole
+
+
+def test_flat_holdings_that_show_their_meaning(tmp_path):
+    first = [("X", 60), ("Y", 40)]
+    assert last_update(flat(tmp_path, first, [("X", 70), ("Z", 30)])) == ({"X": 70, "Z": 30}, True)
+    assert last_update(flat(tmp_path, first, [("X", 0)])) == ({"X": 0}, False)
+    assert last_update(flat(tmp_path, first, [("X", 0), ("Z", 60)])) == ({"Z": 60}, False)
+    nothing_left_out = [("X", 7), ("Y", 0), ("Cash", 2)]
+    assert last_update(flat(tmp_path, first, nothing_left_out)) == ({"X": 7}, True)
+
+
+@pytest.mark.parametrize(
+    ("second", "cause"),
+    [
+        ([("X", 7)], "'A' has no record of 'Y' on 2024-01-16"),
+        ([("X", 0), ("W", 5), ("Z", 7)], "no record of 'Y'"),
+        ([("Y", 1), ("X", 2), ("X", 7)], "an instrument twice"),
+    ],
+)
+def test_flat_holdings_that_could_mean_either_are_asked(tmp_path, second, cause):
+    path = flat(tmp_path, [("X", 60), ("Y", 40)], second)
+    message = refusal("holdings", path)
+    assert all(part in message for part in (cause, "--layout long", "--layout messages"))
+    assert last_update(path, layout="long")[1]
+    assert last_update(path, layout="messages") == (dict(second[-1:]), False)
+
+
+def test_flat_holdings_are_judged_across_files(tmp_path):
+    first, second = (
+        flat(tmp_path, [("X", 6), ("Y", 4)], []),
+        flat(tmp_path, [], [("X", 7)], "2.json"),
+    )
+    assert "no record of 'Y'" in refusal("holdings", first, second)
+    table = write(tmp_path, f"time,fund,instrument,weight\n{DAY},A,X,6\n{DAY},A,Y,4\n")
+    assert "--layout" in refusal("holdings", table, second)
+    # Options that are meant for other files do not make a table of messages.
+    closing = flat(tmp_path, [], [("X", 0)])
+    options = {"units": "percent", "layout": "wide", "columns": {"account": "fund"}}
+    assert last_update(table, closing, **options) == ({"X": 0}, False)
+
+
+def test_flat_returns_are_checked_as_a_table(tmp_path):
+    cells = [0.01, None, None, None, None, -0.9999, "0.02"]
+    records = [{"time": DAY, "account": f"A{n}", "return": cell} for n, cell in enumerate(cells)]
+    assert read("returns", lines(tmp_path, records)) == {(DAY, "A0"): 0.01, (DAY, "A6"): 0.02}

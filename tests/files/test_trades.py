@@ -120,3 +120,44 @@ def test_until_takes_a_date_s_whole_day_as_it_is_written(tmp_path):
     assert quantities(path, until="2024-01-15") == [1, 2]
     assert quantities(path, until="2024-01-15T09:00:01") == [1]
     assert read_history(Settings(), trades=[path], until="2024-01-15").ids()[0] == ["A1", "A2"]
+
+
+def blotter(folder, header, *rows):
+    lines = [f"date,account,symbol,{header}", *(f"2024-01-15,A,X,{row}" for row in rows)]
+    return write(folder, "\n".join(lines))
+
+
+def test_a_column_of_purchases_and_a_column_of_sales(tmp_path):
+    header = "Buy Qty,Buy Rate,Sell Qty,Sell Rate,Volume,Trade ID"
+    rows = ['"1,500",2.5,,,9,a', "0,0,(30),3.5,9,b", "7,4.5,8,5.5,9,c", "-,,-,,9,d"]
+    trades = read_trades(blotter(tmp_path, header, *rows))
+    assert [trade[3:5] for trade in trades] == [(1500, 2.5), (-30, 3.5), (7, 4.5), (-8, 5.5)]
+    path = blotter(tmp_path, "In,Out", "5,", ",6")
+    assert quantities(path, columns={"bought": "In", "sold": "Out"}) == [5, -6]
+    assert quantities(blotter(tmp_path, "qty,side,Bought,Sold", "5,B,50,", "6,S,,60")) == [5, -6]
+
+
+def test_buy_and_sell_come_before_long_and_short(tmp_path):
+    path = blotter(tmp_path, "qty,Side,Action", "5,Long,Sell", "6,Short,Buy")
+    assert quantities(path) == [-5, 6]
+    words = ["Close Long", "Close Short", "Short Cover", "Redemption", "Subscription"]
+    path = blotter(tmp_path, "qty,side", *(f"1,{word}" for word in words))
+    assert quantities(path) == [-1, 1, 1, -1, 1]
+
+
+@pytest.mark.parametrize(
+    ("header", "stands", "falls"),
+    [
+        ("qty,filled,status", "9,4,Cancelled", "9,5,Busted"),
+        ("qty,remarks", "4,client will not cancel", "5,Deal cancelled"),
+        ("qty,ExecType", "4,Trade", "5,Canceled"),
+    ],
+)
+def test_what_is_no_cancellation(tmp_path, header, stands, falls):
+    assert quantities(blotter(tmp_path, header, stands, falls)) == [4]
+
+
+def test_a_trade_counts_from_its_trade_date_and_before_it_settles(tmp_path):
+    rows = ["5,2024-01-11,Completed", "6,2024-01-12,Pending settlement"]
+    trades = read_trades(blotter(tmp_path, "qty,Trade Date,status", *rows))
+    assert [trade[0] for trade in trades] == ["2024-01-11", "2024-01-12"]

@@ -17,6 +17,8 @@ import ringwatch
 from ringwatch.cli.app import app
 from ringwatch.frames.arguments import in_python_terms
 from ringwatch.frames.tables import to_input
+from ringwatch.settings.root import Settings
+from ringwatch.sources.files.reference import read_reference
 from tests.support.files import read, read_trades
 
 NAMES = [f"{number:06}" for number in range(30)]
@@ -61,6 +63,8 @@ def long(wide):
 LAYOUTS = {
     "dates across": lambda wide: wide.T,
     "a series with two levels": long,
+    "stacked": lambda wide: wide.stack(),
+    "unstacked": lambda wide: wide.unstack(),
     "long": lambda wide: long(wide).reset_index(),
     "long and shuffled": lambda wide: long(wide).reset_index().sample(frac=1, random_state=0),
     "categories": lambda wide: long(wide).reset_index().astype({"fund": "category"}),
@@ -94,6 +98,21 @@ def test_trades_with_local_times_and_missing_cells():
         ("2024-01-14T15:31:02Z", "1", "X", 5, None, "a"),
         ("2024-01-15", "2", "X", -6, 2.5, None),
     ]
+
+
+def test_weeks_months_and_ids_as_pandas_holds_them():
+    weeks = pd.DataFrame({101.0: [0.01]}, pd.period_range("2024-01-08", periods=1, freq="W-FRI"))
+    assert read("returns", to_input("returns", weeks)) == {("2024-01-12", "101"): 0.01}
+    months = pd.DataFrame({"A": [0.01]}, [202401])
+    assert read("returns", to_input("returns", months)) == {("2024-01-31", "A"): 0.01}
+    accounts = to_input("accounts", pd.DataFrame({"company": ["House"]}, ["A"]))
+    assert read_reference(Settings(), accounts=accounts).accounts["A"].affiliation == "House"
+
+
+def test_a_time_of_day_may_be_the_time_since_midnight():
+    trade = {"date": "2024-01-15", "account": "A", "symbol": "X", "qty": -5}
+    frame = pd.DataFrame(trade | {"time": pd.to_timedelta(["09:30:01"])})
+    assert read_trades(to_input("trades", frame))[0][0] == "2024-01-15T09:30:01Z"
 
 
 def test_no_groups_is_a_table_with_the_same_columns_and_quiet_is_quiet(returns, capsys):

@@ -30,7 +30,7 @@ _READING = {
     "decimal": ("--decimal", "point|comma", "The decimal mark."),
     "date_order": ("--date-order", "dmy|mdy|ymd", "How to read 01/02/2024."),
     "units": ("--units", "fraction|percent", "What a return with no % sign is."),
-    "layout": ("--layout", "long|wide", "A row for each value, or a column for each account."),
+    "layout": ("--layout", "long|wide|messages", "What a row is, if the file does not show it."),
     "sheet": ("--sheet", "NAME", "The sheet of a workbook."),
     "duplicates": ("--duplicates", "check|last", "'last' accepts any number of corrections."),
 }

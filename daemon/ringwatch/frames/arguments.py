@@ -9,9 +9,11 @@ from typing import Any, TypedDict
 
 from ringwatch.frames.tables import to_input, to_inputs
 from ringwatch.settings.root import Settings, load_settings
+from ringwatch.sources.files.finding import Input
+from ringwatch.sources.files.headers import ROLES, VALUE_ROLE
 from ringwatch.sources.files.inputs import Inputs
 
-_WORDS = "percent|fraction|point|comma|dmy|mdy|ymd|wide|long|last"
+_WORDS = "percent|fraction|point|comma|dmy|mdy|ymd|wide|long|messages|last"
 _VALUE = rf"'[^']*'|[A-Z]\w*/\w+|(?:[A-Z]+|{_WORDS})\b"
 _FLAG = re.compile(rf"--column (\w+)=(\w*)|--encoding (.+?)=NAME'?|--([a-z-]+)(?: ({_VALUE}))?")
 
@@ -48,9 +50,8 @@ def prepare(given: Arguments) -> tuple[Inputs, Settings]:
     if unknown := given.keys() - Arguments.__annotations__.keys():
         known = ", ".join(Arguments.__annotations__)
         raise TypeError(f"unexpected argument {min(unknown)!r}; the arguments are {known}")
-    kinds = "returns", "prices", "holdings", "trades"
-    paths = {kind: to_inputs(kind, rest.pop(kind, None)) for kind in kinds}
-    references = {k: to_input(k, rest.pop(k)) for k in rest.keys() & {"accounts", "instruments"}}
+    paths: dict[str, list[Input]] = {k: to_inputs(k, rest.pop(k, None)) for k in VALUE_ROLE}
+    references: dict[str, Input] = {k: to_input(k, rest.pop(k)) for k in ROLES if k in rest}
     until, config, quiet = (rest.pop(name, None) for name in ("until", "config", "quiet"))
     flags: dict[str, Any] = {}
     for name, value in rest.pop("settings", {}).items():

@@ -12,6 +12,7 @@ import polars as pl
 
 from ringwatch.errors import UserError
 from ringwatch.sources.files.finding import Input
+from ringwatch.sources.files.headers import VALUE_ROLE, Kind
 from ringwatch.sources.files.opening import Source
 from ringwatch.tracking.alerts import Alert
 
@@ -36,41 +37,47 @@ _CHANGES = {"time": pl.Datetime("ms", "UTC"), "type": pl.String, "held": pl.Bool
 _MOVES = {"joined": _IDS, "left": _IDS, "parents": _IDS, "id": pl.String}
 
 
-def to_inputs(kind: str, given: object) -> list[Input]:
+def to_inputs(kind: Kind, given: object) -> list[Input]:
     if isinstance(given, list | tuple):
-        return [to_input(f"{kind}[{number}]", each) for number, each in enumerate(given)]
+        return [to_input(kind, each, f"[{number}]") for number, each in enumerate(given)]
     return [] if given is None else [to_input(kind, given)]
 
 
-def to_input(name: str, given: object) -> Input:
-    label = Path(f"the {name} DataFrame")
+def to_input(kind: Kind, given: object, place: str = "") -> Input:
+    label = Path(f"the {kind}{place} DataFrame")
     pandas = sys.modules.get("pandas")  # whoever has such a DataFrame has imported it
     if isinstance(given, str | os.PathLike):
         return Path(given).expanduser()
     if isinstance(given, pl.DataFrame | pl.LazyFrame):
         return Source(label, given.lazy())
-    if pandas and isinstance(given, pandas.DataFrame | pandas.Series):
-        return Source(label, _from_pandas(pandas.DataFrame(given), pandas))
+    if pandas and isinstance(given, pandas.Series):
+        given = given.to_frame(VALUE_ROLE.get(kind) if given.name is None else given.name)
+    if pandas and isinstance(given, pandas.DataFrame):
+        return Source(label, _from_pandas(given, kind))
     raise UserError(
-        f"{name} must be a pandas or Polars DataFrame, or a path, not {type(given).__name__}"
+        f"{kind}{place} must be a pandas or Polars DataFrame, or a path, not {type(given).__name__}"
     )
 
 
-def _from_pandas(frame: Any, pandas: Any) -> pl.LazyFrame | bytes:
+def _from_pandas(frame: Any, kind: Kind) -> pl.LazyFrame | bytes:
     """Polars' own conversion needs PyArrow, and leaves out the index."""
     index, counts_rows = frame.index, frame.index.names == [None] and frame.index.dtype.kind == "i"
-    counts_rows = counts_rows and not (len(index) and index.min() > 19_000_000)  # not 20240131
+    counts_rows = counts_rows and not (len(index) and index.min() > 190_000)  # not 202401
     levels = [] if counts_rows else [index.get_level_values(at) for at in range(index.nlevels)]
-    names = [
-        level.name
-        or ("time" if isinstance(level, pandas.DatetimeIndex | pandas.PeriodIndex) else "")
-        for level in levels
-    ]
-    named = [(name, level) for name, level in zip(names, levels, strict=True) if name not in frame]
-    columns = [(str(name), cells) for name, cells in (*named, *frame.items())]
+    # An index with no name holds ids in a list of accounts, and beside the dates after `stack()`.
+    has_ids = kind in ("accounts", "instruments") or (kind != "trades" and len(levels) > 1)
+    named = [(_level_name(level, has_ids), level) for level in levels]
+    named = [(name, level) for name, level in named if name not in frame]
+    columns = [(_as_text(name), cells) for name, cells in (*named, *frame.items())]
     if frame.columns.nlevels > 1 or len(dict(columns)) < len(columns):
         return bytes(frame.to_csv(index=not counts_rows).encode())  # only text has such headers
     return pl.DataFrame({name: _from_column(cells) for name, cells in columns}).lazy()
+
+
+def _level_name(level: Any, has_ids: bool) -> Any:
+    if level.inferred_type in ("datetime64", "period"):
+        return level.name or "time"
+    return level.name or ("id" if has_ids and level.inferred_type == "string" else "")
 
 
 def _from_column(cells: Any) -> pl.Series:
@@ -78,13 +85,21 @@ def _from_column(cells: Any) -> pl.Series:
         return pl.Series(cells.to_numpy(), nan_to_null=True)
     if cells.dtype.kind == "f":
         return pl.Series(cells.to_numpy(float, na_value=np.nan), nan_to_null=True)
-    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind == "M":
-        return pl.Series(cells.to_numpy("datetime64[us]"))
+    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "Mm":
+        return pl.Series(cells.to_numpy(f"{cells.dtype.kind}8[us]"))
     try:
         codes, distinct = cells.factorize()
     except TypeError:  # lists, which no role has
         codes, distinct = cells.astype(str).factorize()
-    return pl.Series([*map(str, distinct), None], dtype=pl.String).gather(codes)
+    texts = list(map(_as_text, distinct))
+    if cells.dtype.name.startswith("period"):  # a week is written as its first day/its last day
+        texts = [text.rpartition("/")[2] for text in texts]
+    return pl.Series([*texts, None], dtype=pl.String).gather(codes)
+
+
+def _as_text(value: object) -> str:
+    """pandas turns whole numbers into floats once one is missing, and ids must not change."""
+    return str(value).removesuffix(".0" if isinstance(value, float) else "")
 
 
 def alerts_frame(alerts: Sequence[Alert], *, changes: bool) -> pl.DataFrame:

@@ -17,6 +17,10 @@ Role = Literal[
     "weight",
     "side",
     "quantity",
+    "bought",
+    "sold",
+    "buy_price",
+    "sell_price",
     "id",
     "status",
     "option",
@@ -60,8 +64,8 @@ class FileSettings(Section):
     """`dmy`, `mdy` or `ymd`, for dates such as 01/02/2024 where no other date shows the order."""
     units: Literal["fraction", "percent"] | None = None
     """What a return with no % sign is. By default a fraction, unless its header says percent."""
-    layout: Literal["long", "wide"] | None = None
-    """`long` (a row for each value) or `wide` (a column for each account). By default, as found."""
+    layout: Literal["long", "wide", "messages"] | None = None
+    """`long` (a row for each value), `wide` (a column for each account), or JSON `messages`."""
     account: str | None = None
     """The account of a file that has no account column."""
     time: str | None = None

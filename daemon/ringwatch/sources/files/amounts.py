@@ -11,7 +11,8 @@ MISSING = frozenset(
     {"", "-", "--", "---", ".", "na", "n/a", "n.a.", "#n/a", "#n/a n/a", "<na>"}
     | {"nan", "null", "none", "\\n"}
 )
-_CURRENCY = r"(?:(?:us|hk|[acr])?\p{Sc}|usd|eur|gbp|chf|jpy|cny|rmb|hkd|cad|aud|inr|元)"
+CURRENCY_CODE = "(?:usd|eur|gbp|chf|jpy|cny|rmb|hkd|cad|aud|inr)"
+_CURRENCY = rf"(?:(?:us|hk|[acr])?\p{{Sc}}|{CURRENCY_CODE}|元)"
 _EXPONENT = r"(?:e[+-]?[0-9]+)?"
 _POINT = rf"^(?:[0-9]*|[1-9][0-9]{{0,2}}(?:,[0-9]{{2,3}})*,[0-9]{{3}})(?:\.[0-9]*)?{_EXPONENT}$"
 _COMMA = rf"^(?:[0-9]*|[1-9][0-9]{{0,2}}(?:\.[0-9]{{3}})+)(?:,[0-9]+)?{_EXPONENT}$"

@@ -11,7 +11,6 @@ from ringwatch.sources.files.formats.table import Table
 from ringwatch.sources.files.header_row import count_filled, edges, find_header, is_units
 from ringwatch.sources.files.headers import (
     ROLES,
-    TIME_NAMES,
     VALUE_ROLE,
     Found,
     Kind,
@@ -84,7 +83,7 @@ def _find_layout(table: Table, kind: Kind, options: FileSettings) -> Layout | No
 def _find_time(layout: Layout, found: Found, kind: Kind, chosen: bool) -> None:
     """Prefer a column of dates to one that is only named so, and join a date to a time of day."""
     names = {at: plain(layout.header[at]) for at in edges(layout.header)}
-    named = [at for name in TIME_NAMES for at in names if names[at] == name]
+    named = [at for name in ROLES[kind]["time"] for at in names if names[at] == name]
     clocks = [at for at in named if layout.mostly(at, _CLOCK.fullmatch)]
     if not (chosen and "time" in found):
         dated = [at for at in named if at not in clocks and layout.mostly(at, is_time)]

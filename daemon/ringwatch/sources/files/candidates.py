@@ -15,6 +15,7 @@ from ringwatch.sources.files.trade_cells import Side, read_side
 
 _ZERO = re.compile(r"[-+$]?[0.,]+ ?%?")
 _CODE = re.compile(r"[-+.\d]+|[LlPp]")  # a side only under a header that says so
+_POSITION = re.compile("long|short", re.IGNORECASE)
 _ENOUGH_ROWS = 6
 
 
@@ -41,8 +42,10 @@ def weigh_candidates(layout: Layout, found: Found, kind: Kind, chosen: Chosen) -
             layout.hint = (
                 f" The columns {listed([layout.header[c] for c in columns[:2]])} disagree."
             )
-    if kind == "trades" and "side" not in chosen:
-        _find_side(layout, found)
+    if kind == "trades":
+        if "side" not in chosen:
+            _find_side(layout, found)
+        _choose_quantities(found, chosen)
 
 
 def _has_content(cell: str) -> bool:
@@ -69,7 +72,9 @@ def _find_side(layout: Layout, found: Found) -> None:
     named = found.pop("side", [])
     taken = {at for columns in found.values() for at in columns}
     worded = [at for at in edges(layout.header) if not layout.mostly(at, _CODE.fullmatch)]
-    for at in named + [at for at in worded if at not in taken]:
+    columns = named + [at for at in worded if at not in taken]
+    # Beside Buy and Sell, a column of Long and Short describes the position, not the trade.
+    for at in sorted(columns, key=lambda at: layout.mostly(at, _POSITION.fullmatch)):
         sides = list(map(read_side, layout.column(at)))
         dealt = sides.count(Side.BUY) + sides.count(Side.SELL)
         if dealt > sides.count(Side.UNKNOWN):
@@ -77,3 +82,13 @@ def _find_side(layout: Layout, found: Found) -> None:
             return
     if named and plain(layout.header[named[0]]) != "type":
         found["side"] = named
+
+
+def _choose_quantities(found: Found, chosen: Chosen) -> None:
+    """One column of quantities with a side, or else one of purchases and one of sales."""
+    one_column = "quantity" in chosen or {"quantity", "side"} <= found.keys()
+    if {"bought", "sold"} <= found.keys() and ("bought" in chosen or not one_column):
+        found["quantity"] = found.pop("bought")
+    else:
+        for role in ("bought", "sold", "buy_price", "sell_price"):
+            found.pop(role, None)

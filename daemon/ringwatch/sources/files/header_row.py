@@ -5,6 +5,7 @@ from itertools import islice
 
 from ringwatch.sources.files.formats.table import Table
 from ringwatch.sources.files.headers import TIME_NAMES, VALUE_ROLE, Chosen, Kind, find_roles, plain
+from ringwatch.sources.files.not_data import is_just_total
 from ringwatch.sources.files.spellings import is_date, is_time
 
 Row = list[str]
@@ -84,7 +85,7 @@ def is_units(row: Row) -> bool:
 
 def dates_across(row: Row) -> bool:
     """Whether the row is a header of dates, with a row for each account below it."""
-    cells = [cell for cell in row[:EDGE] if cell.strip()]
+    cells = [cell for cell in row[:EDGE] if cell.strip() and not is_just_total(cell.strip())]
     dates = [is_date(cell) for cell in cells]
     return sum(dates) >= max(2, len(cells) - 4) and all(dates[-2:])
 

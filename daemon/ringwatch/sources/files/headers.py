@@ -10,7 +10,8 @@ Kind = Literal["returns", "prices", "holdings", "trades", "accounts", "instrumen
 Chosen = Mapping[Any, str]  # the user's header for a role
 Found = dict[str, list[int]]  # the columns of each role
 
-_TIME = """executiontime exectime orderexecutiontime filltime transacttime tradetime
+_EXECUTION = "executiontime exectime orderexecutiontime filltime transacttime tradetime"
+_TIME = f"""{_EXECUTION}
     time date datetime timestamp asof asofdate tradedate tradingdate tradingday navdate
     dealdate transactiondate executiondate activitydate rundate 成交日期 成交时间
     pricedate valuationdate holdingsdate holdingdate positiondate reportdate enddate
@@ -30,6 +31,7 @@ _OPTION = {
     "expiry": "expiry expiration expirydate expirationdate",
     "strike": "strike strikeprice",
 }
+FILLED = ("filledquantity", "filledqty", "executedquantity", "execqty", "lastqty", "filled")
 _SERIES = f"{_ACCOUNT} {_INSTRUMENT} series id {_ACCOUNT_NAME} name"
 _RETURN = """return returns simplereturn dailyreturn dailyreturns totalreturn netreturn
     monthlyreturn weeklyreturn ret pctchange pctchg changepct rendite
@@ -62,19 +64,24 @@ _NAMES: dict[Kind, dict[str, str]] = {
         **_OPTION,
     },
     "trades": {
-        "time": _TIME,
+        "time": f"{_EXECUTION} datetime timestamp tradedate {_TIME}",
         "account": f"{_ACCOUNT} client customer {_ACCOUNT_NAME} clientname customername trader",
         "instrument": _INSTRUMENT + " tradingsymbol scrip securityname",
-        "quantity": """filledquantity filledqty executedquantity execqty lastqty filled quantity
-            qty quantitytraded tradedquantity tradedqty signedquantity shares noofshares units size
-            volume stück anzahl menge 成交数量 数量""",
+        "quantity": f"""{" ".join(FILLED)} quantity qty quantitytraded tradedquantity tradedqty
+            signedquantity shares noofshares units size volume stück anzahl menge 成交数量 数量""",
+        "bought": """buyquantity buyqty quantitybought qtybought boughtquantity boughtqty
+            sharesbought unitsbought buyvolume bought purchased purchases buys buy 买入数量""",
+        "sold": """sellquantity sellqty quantitysold qtysold soldquantity soldqty
+            sharessold unitssold sellvolume sold sales sells sell 卖出数量""",
+        "buy_price": "buyprice buyrate buyavgprice avgbuyprice purchaseprice 买入均价",
+        "sell_price": "sellprice sellrate sellavgprice avgsellprice saleprice 卖出均价",
         "side": """side buysell buyorsell bs direction action dealtype tradetype transactiontype
             transcode type 买卖方向 买卖标志 操作""",
         "price": """price tradeprice executionprice execprice fillprice lastpx avgprice
             averageprice tradepricewghtavgprice tprice kurs 成交价格 成交均价 成交价""",
         "id": "executionid execid fillid tradeid transactionid id 成交编号",
         "status": """status tradestatus orderstatus state cancelled canceled iscancelled 状态
-            remarks""",
+            ordstatus exectype executiontype remarks""",
         **_OPTION,
     },
     "accounts": {

@@ -16,14 +16,15 @@ from ringwatch.sources.files.checks import unused_columns
 from ringwatch.sources.files.finding import Input, find_sources
 from ringwatch.sources.files.headers import Kind
 from ringwatch.sources.files.joining import join_batches
-from ringwatch.sources.files.messages import Messages, gather_messages, read_messages
+from ringwatch.sources.files.message_files import split_messages
+from ringwatch.sources.files.messages import Messages, gather_messages
 from ringwatch.sources.files.portfolios import Portfolios, make_portfolios
 from ringwatch.sources.files.prices import to_returns
 from ringwatch.sources.files.reading import check_size, read_rows
 from ringwatch.sources.files.reference import with_names
 from ringwatch.sources.files.report import Report, counted, name_files
 from ringwatch.sources.files.rows import Rows
-from ringwatch.sources.files.series import Series, is_first, join_series, make_series
+from ringwatch.sources.files.series import Series, bar_spans, join_series, make_series
 from ringwatch.sources.files.times import Until
 from ringwatch.sources.files.trades import Trades, make_trades
 
@@ -81,15 +82,12 @@ def read_history(
     feeds = {"returns": Report(), "holdings": Report(), "trades": Report()}
     reports = {kind: feeds.get(kind, feeds["returns"]) for kind in given}
     history, read = History(), dict[Kind, Rows]()
-    messages: dict[str, dict[str, list[Batch]]] = {feed: {} for feed in feeds}
+    messages: dict[str, dict[str, list[Batch]]] = {}
     for kind in given:
-        tables = []
-        for source in find_sources(given[kind], reports[kind]):
+        sources = list(find_sources(given[kind], reports[kind]))
+        for source in sources:
             history.names = with_names(source.names, history.names)
-            if batches := read_messages(source, kind, settings, reports[kind]):
-                messages[kind][str(source.path)] = batches
-            else:
-                tables.append(source)
+        tables, messages[kind] = split_messages(sources, kind, settings, reports[kind])
         if tables:
             read[kind] = read_rows(settings, kind, tables, reports[kind])
     files = [file for rows in read.values() for file in rows.files]
@@ -144,8 +142,7 @@ def _from_tables(feed: str, read: dict[Kind, Rows], settings: Settings, report: 
 
 
 def _bars(part: Part) -> list[int]:
-    bars: list[int] = part.stamps[is_first(part.stamps[:, 0]), 0].tolist()
-    return bars
+    return [bar for bar, _, _ in bar_spans(part.stamps[:, 0])]
 
 
 def _union(lists: list[list[str]]) -> list[str]:

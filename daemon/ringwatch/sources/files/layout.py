@@ -53,6 +53,7 @@ class Layout:
 
     def uses(self, chosen: Chosen, value: str = "") -> set[str]:
         """The roles that are read from the header which the user chose for them."""
+        value = "bought" if "sold" in self.keys else value
         columns = self.keys | dict(zip([value], self.values, strict=False))
         matches = {role: match_header(self.header, name) for role, name in chosen.items()}
         return {

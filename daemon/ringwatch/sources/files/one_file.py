@@ -21,7 +21,7 @@ from ringwatch.sources.files.rows import FileFacts
 from ringwatch.sources.files.skipping import Fault, Skipped
 from ringwatch.sources.files.tables_within import refuse_sections, repeated_headers
 from ringwatch.sources.files.times import FUTURE, split_quarter_hours
-from ringwatch.sources.files.trade_cells import TradeCells
+from ringwatch.sources.files.trade_cells import TradeCells, split_bought_and_sold
 
 
 class Values(NamedTuple):
@@ -49,7 +49,7 @@ class OneFile:
             self._cells = TradeCells(layout, self._amounts) if kind == "trades" else PositionCells()
         self.facts.used = layout.uses(options.columns, VALUE_ROLE[kind])
         spare = len(list(filter(None, header))) > len(layout.keys) + 1
-        self.facts.lacks_side = spare and "side" not in {*layout.keys, *options.columns}
+        self.facts.lacks_side = spare and not {"side", "sold"} & {*layout.keys, *options.columns}
         self._given = {"account": options.account, "time": options.time}
         self._given |= (in_name := name_parts(path, options.names))
         one_column = len(layout.values) == 1 and layout.header[layout.values[0]]
@@ -74,7 +74,7 @@ class OneFile:
         self._describe()
         kept = 0
         for block in layout.table.blocks(layout.wanted):
-            values = self._sift(block, coders, across)
+            values = self._sift(split_bought_and_sold(block), coders, across)
             kept += len(values.numbers)
             yield values
         self._skipped.conclude(kept)

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import polars as pl
 
@@ -62,6 +62,13 @@ class Source:
                 file = stack.enter_context(unpack(file))
             yield file
 
+    @contextmanager
+    def open_text(self, options: FileSettings) -> Iterator[TextIO]:
+        """A failure while it is read becomes a UserError."""
+        encoding = options.encoding_of(self.path)
+        with explaining(self.path, encoding), self.open() as raw:
+            yield io.TextIOWrapper(raw, encoding)
+
     def read_bytes(self) -> bytes:
         with self.open() as file:
             content: bytes = file.read(_MOST_BYTES_AT_ONCE)
@@ -92,8 +99,7 @@ def name_parts(path: Path, pattern: str | None) -> dict[str, str]:
 def open_tables(source: Source, kind: str, options: FileSettings) -> Iterator[list[Table]]:
     """One table, or a workbook's sheets. A failure while they are read becomes a UserError."""
     path, file, (_, suffix) = source.path, source.file, split_suffix(source.path)
-    encoding = options.encoding_of(path)
-    with explaining(path, encoding):
+    with explaining(path):
         if isinstance(file, pl.LazyFrame):
             yield [open_frame(file)]
         elif suffix in _OTHER_FORMATS:
@@ -107,7 +113,7 @@ def open_tables(source: Source, kind: str, options: FileSettings) -> Iterator[li
 
             yield open_workbook(source.read_bytes(), [options.sheet or kind, kind])
         else:
-            with source.open() as raw, io.TextIOWrapper(raw, encoding) as text:
+            with source.open_text(options) as text:
                 if suffix in JSON:
                     yield [open_json_lines(text)]
                 else:

@@ -14,7 +14,7 @@ from ringwatch.feeds.holdings.batch import HoldingsBatch, HoldingsUpdate
 from ringwatch.limits import MAX_POSITIONS, MAX_WEIGHT
 from ringwatch.sources.files.amounts import Floats, Mask
 from ringwatch.sources.files.distinct import Codes, sort_names
-from ringwatch.sources.files.not_data import find_totals, is_cash, is_just_total
+from ringwatch.sources.files.not_data import find_totals, is_cash
 from ringwatch.sources.files.report import Report
 from ringwatch.sources.files.rows import Rows
 from ringwatch.sources.files.series import (
@@ -139,12 +139,10 @@ def _replaced(
 
 
 def _portfolios(rows: Rows, order: Indices, owner: Codes, leaders: Indices, report: Report) -> Mask:
-    """Which are neither a total of accounts, nor a mere addition to a report."""
-    lone = np.bincount(owner, ~rows.details["adds"].to_numpy()[order]) == 0
-    summed = np.array(list(map(is_just_total, rows.accounts)))[rows.account[leaders]]
-    for what, found in (("additions to reports that were not given", lone), ("totals", summed)):
-        report.note(f"skipped {what}", rows.where(leaders[found]), int(found.sum()))
-    real: Mask = ~(lone | summed)
+    """Which are more than an addition to a report."""
+    real: Mask = np.bincount(owner, ~rows.details["adds"].to_numpy()[order]) > 0
+    lone = leaders[~real]
+    report.note("skipped additions to reports that were not given", rows.where(lone), len(lone))
     if not real.any():
         raise UserError("\n".join([f"found no portfolio in {rows.source}", *report.notes()]))
     return real
@@ -153,7 +151,7 @@ def _portfolios(rows: Rows, order: Indices, owner: Codes, leaders: Indices, repo
 def _positions(rows: Rows, order: Indices, owner: Codes, report: Report) -> Mask:
     """Which rows are neither totals nor cash."""
     instrument = rows.instrument[order]
-    totals = find_totals(rows.instruments, instrument, owner, rows.value[order])
+    totals = find_totals(rows.instruments, instrument, owner, rows.value[order], rows.line[order])
     cash = np.array(list(map(is_cash, rows.instruments)))[instrument]
     cash &= ~rows.details["security"].to_numpy()[order]  # CASH and USD are also tickers
     cash |= rows.details["cash"].to_numpy()[order]

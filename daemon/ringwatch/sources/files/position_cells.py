@@ -11,7 +11,7 @@ from ringwatch.sources.files.formats.table import Block
 from ringwatch.sources.files.skipping import Fault
 
 _SHORT = r"^(short|s|sell|空|空头|-1?)$"
-_LONG = rf"^(long|l|buy|b|多|多头|\+?1|\+|{'|'.join(map(re.escape, sorted(MISSING)))}|n\.a)$"
+_LONG = rf"^(long|l|buy|b|cash|多|多头|\+?1|\+|{'|'.join(map(re.escape, sorted(MISSING)))}|n\.a)$"
 
 
 class PositionCells:
@@ -22,8 +22,8 @@ class PositionCells:
 
         return pl.DataFrame(
             {
-                "cash": says("asset_class", r"^(cash|money market)"),
-                "security": says("asset_class", r"^(equit|stock|stk|common|etf)"),
+                "cash": says("asset_class", r"^(cash(?! (equit|bond))|money market)"),
+                "security": says("asset_class", r"^((cash )?equit|stock|stk|common|etf)"),
                 "adds": says("amendment", r"^(new|add)"),
                 "restates": says("amendment", r"^(restate|replace)"),
             }
@@ -42,12 +42,18 @@ class PositionCells:
 
 def with_options(block: Block) -> Block:
     """A put, a call and the share are three instruments, though they may have one id."""
-    if "option" not in block.keys:
+    if not block.keys.keys() & {"option", "asset_class"}:
         return block
-    cells = {role: as_text(column).str.strip_chars() for role, column in block.keys.items()}
-    words = {"P": "PUT", "PE": "PUT", "C": "CALL", "CE": "CALL"}
-    written = pl.col("option").str.to_uppercase().replace(words)
-    name, right = pl.col("instrument"), written.str.extract(r"\b(PUT|CALL)")
+    roles = block.keys.keys() & {"instrument", "option", "asset_class", "expiry", "strike"}
+    cells = {role: as_text(block.keys[role]).str.strip_chars() for role in roles}
+    if "strike" in cells:  # 50.00 is 50
+        cells["strike"] = cells["strike"].str.replace(r"(\.\d*[1-9])0+$|\.0+$", "$1")
+    if "option" in cells:
+        codes = {"P": "PUT", "PE": "PUT", "C": "CALL", "CE": "CALL"}
+        written = pl.col("option").str.to_uppercase().replace(codes)
+    else:
+        written = pl.col("asset_class").str.to_uppercase()
+    name, right = pl.col("instrument"), written.str.extract(r"\b(PUT|CALL)S?\b")
     terms = [pl.col(role).replace("", None) for role in ("expiry", "strike") if role in cells]
     option = pl.concat_str(name, right, *terms, separator=" ", ignore_nulls=True)
     named = pl.when(right.is_not_null() & (name != "")).then(option).otherwise(name)

@@ -18,10 +18,10 @@ from ringwatch.sources.files.checks import check_midnights, check_tickers
 from ringwatch.sources.files.distinct import Codes, Ids, InstrumentIds, note_spoiled, sort_names
 from ringwatch.sources.files.headers import ROLES, Kind
 from ringwatch.sources.files.layout import Layout
-from ringwatch.sources.files.not_data import missing_codes
+from ringwatch.sources.files.not_data import is_just_total, missing_codes
 from ringwatch.sources.files.one_file import OneFile
 from ringwatch.sources.files.opening import Source, explaining, open_tables, split_suffix
-from ringwatch.sources.files.report import Report
+from ringwatch.sources.files.report import Report, quoted
 from ringwatch.sources.files.rows import FileFacts, Rows
 from ringwatch.sources.files.times import QUARTER_HOUR, Times
 from ringwatch.sources.files.units import settle_units
@@ -75,10 +75,20 @@ def read_rows(settings: Settings, kind: Kind, sources: list[Source], report: Rep
         note_spoiled(names, report)
     check_tickers(files, report)
     check_midnights(settings.bars, stamps, time, account, rows.source, report)
-    coded = np.concatenate([missing_codes(kind, value[part]) for part in parts])
+    return _only_data(rows, kind, parts, report)
+
+
+def _only_data(rows: Rows, kind: Kind, files: list[slice], report: Report) -> Rows:
+    """Without codes for a missing value, and without totals of several accounts."""
+    skipped = np.concatenate([missing_codes(kind, rows.value[file]) for file in files])
     what = "skipped codes for a missing value" + ", and losses of over 100%" * (kind == "returns")
-    report.note(what, rows.where(np.flatnonzero(coded)), int(coded.sum()))
-    return rows.keep(~coded) if coded.any() else rows
+    report.note(what, rows.where(np.flatnonzero(skipped)), int(skipped.sum()))
+    totals = [code for code, name in enumerate(rows.accounts) if is_just_total(name)]
+    if 0 < len(totals) < len(rows.accounts):
+        names = (quoted(rows.accounts[code]) for code in totals)
+        report.note("skipped totals of accounts", names, len(totals))
+        skipped |= np.isin(rows.account, totals)
+    return rows.keep(~skipped) if skipped.any() else rows
 
 
 def _layouts(

@@ -28,17 +28,12 @@ def read_reference(
     instruments: Input | None = None,
 ) -> Reference:
     """UserError if either file is broken. `report` is given each line of the summary."""
-    options, used = settings.files, set[str]()
-    accounts, instruments = accounts or settings.accounts, instruments or settings.instruments
-    reference = Reference(
-        _read(accounts, "accounts", make_account, options, used, report),
-        _read(instruments, "instruments", make_instrument, options, used, report),
-    )
+    reference, used = _read_both(settings, report, accounts, instruments)
     roles = [
-        *(ROLES["accounts"] if accounts else ()),
-        *(ROLES["instruments"] if instruments else ()),
+        *(ROLES["accounts"] if reference.accounts else ()),
+        *(ROLES["instruments"] if reference.instruments else ()),
     ]
-    for role, name in options.columns.items():
+    for role, name in settings.files.columns.items():
         if name and role in roles and role not in {"account", "instrument", *used}:
             raise UserError(
                 f"--column {role}={name}: the accounts and instruments have no such header."
@@ -50,17 +45,21 @@ def columns_used(
     settings: Settings, accounts: Input | None = None, instruments: Input | None = None
 ) -> set[str]:
     """The roles for which --column names a header of the accounts or instruments file."""
+    return _read_both(settings, lambda _: None, accounts, instruments)[1]
+
+
+def _read_both(
+    settings: Settings,
+    say: Callable[[str], None],
+    accounts: Input | None,
+    instruments: Input | None,
+) -> tuple[Reference, set[str]]:
     options, used = settings.files, set[str]()
-    _read(accounts or settings.accounts, "accounts", make_account, options, used, lambda _: None)
-    _read(
-        instruments or settings.instruments,
-        "instruments",
-        make_instrument,
-        options,
-        used,
-        lambda _: None,
-    )
-    return used
+    accounts, instruments = accounts or settings.accounts, instruments or settings.instruments
+    return Reference(
+        _read(accounts, "accounts", make_account, options, used, say),
+        _read(instruments, "instruments", make_instrument, options, used, say),
+    ), used
 
 
 def with_names(reference: Reference, names: Reference) -> Reference:

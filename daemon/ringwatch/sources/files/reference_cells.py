@@ -1,21 +1,18 @@
 """What a row of the accounts or instruments file says."""
 
-import unicodedata
 from contextlib import suppress
 from functools import lru_cache
 
 from ringwatch.reference import Account, Instrument
-from ringwatch.sources.files.distinct import clean_id
+from ringwatch.sources.files.amounts import MISSING
+from ringwatch.sources.files.distinct import as_words, clean_id
 from ringwatch.sources.files.not_data import is_just_total
 from ringwatch.sources.files.report import quoted
 
 # Read as text, these would give strangers one affiliation, and hold back alerts about them.
-_UNKNOWN = frozenset(
-    {"-", "--", "\u2013", "\u2014", "?", "na", "n/a", "n.a.", "#n/a", "nan", "null", "\\n"}
-    | {"none", "unknown", "#ref!", "#value!"}
-)
+_UNKNOWN = MISSING | {"\u2013", "\u2014", "?", "unknown", "#ref!", "#value!"}
 _YES = frozenset({"true", "t", "yes", "y", "x", "passive", "是"})
-_NO = frozenset({"", "false", "f", "no", "n", "active", "否"}) | _UNKNOWN
+_NO = frozenset({"false", "f", "no", "n", "active", "否"}) | _UNKNOWN
 
 
 def make_account(
@@ -42,7 +39,7 @@ def _is_set(passive: str) -> bool:
 def _category(spellings: dict[str, str], text: str) -> str:
     """`Alpha Ltd.` and `ALPHA LTD` are one company, under the spelling that came first."""
     if text not in spellings:
-        key = " ".join(unicodedata.normalize("NFKC", text).casefold().rstrip(".").split())
+        key = " ".join(as_words(text).split())
         unknown = text.lower() in _UNKNOWN or key in _UNKNOWN
         spellings[text] = "" if unknown else spellings.setdefault(key, text)
     return spellings[text]

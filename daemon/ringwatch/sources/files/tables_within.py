@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 import numpy as np
+import polars as pl
 
 from ringwatch.sources.files.amounts import Floats
 from ringwatch.sources.files.formats.table import Block
@@ -44,13 +45,21 @@ def refuse_sections(layout: Layout, block: Block, numbers: Floats, repeats: list
     bare = np.flatnonzero(np.isnan(numbers[:, 0]))
     labels = block.keys["instrument"].gather(bare).cast(str)
     titled = bare[labels.str.contains(_ACCOUNT_TITLE).fill_null(False).to_numpy()].tolist()
-    if starts := repeats + titled:
-        head = layout.table.head
-        above = [row for row, after in pairwise(head) if after == head[layout.start - 1]]
-        titles = ["".join(row) for row in above if count_filled(row) == 1]
-        titles = titles or [block.keys["instrument"][row] for row in titled]
+    head = layout.table.head
+    above = [row for row, after in pairwise(head) if repeats and after == head[layout.start - 1]]
+    titles = ["".join(row) for row in above if count_filled(row) == 1]
+    titles = titles or [block.keys["instrument"][row] for row in titled]
+    if titles or (repeats and not _told_apart(block, repeats, numbers)):
         raise ValueError(
             f"it has several sections{f' ({listed(titles)})' if titles else ''}, and the second "
-            f"starts on {layout.table.unit} {block.lines[min(starts)]}. Give each a file of its "
-            "own, or add columns that name each row's account and time."
+            f"starts on {layout.table.unit} {block.lines[min(repeats + titled)]}. Give each a "
+            "file of its own, or add columns that name each row's account and time."
         )
+
+
+def _told_apart(block: Block, repeats: list[int], numbers: Floats) -> bool:
+    """Whether each section has times or accounts of its own, as joined exports of one fund do."""
+    keys = {role: block.keys[role] for role in ("time", "account") if role in block.keys}
+    section = np.searchsorted(repeats, np.arange(len(numbers)))
+    rows = pl.DataFrame({**keys, "section": section}).filter(np.isfinite(numbers[:, 0])).unique()
+    return bool(keys) and rows.drop("section").is_unique().all()

@@ -8,27 +8,32 @@ import polars as pl
 
 from ringwatch.limits import MAX_PRICE
 from ringwatch.sources.files.amounts import Amounts, Floats
-from ringwatch.sources.files.distinct import Distinct, as_words, clean_ids, has_words
+from ringwatch.sources.files.distinct import as_text, as_words, clean_ids, has_words
 from ringwatch.sources.files.formats.table import Block
+from ringwatch.sources.files.headers import FILLED, plain
 from ringwatch.sources.files.layout import Layout
 from ringwatch.sources.files.skipping import Fault
 
 # The first word that fits decides, as in "You sold Best Buy". The digits are FIX's codes.
 _SIDES = re.compile(
-    r"(?P<BUY>^(b|p|l|by|bc|bt[oc]|1|\+1?|long|cover)$|买"
-    r"|\b(buy|bought|bot|purchased?|kauf|achat|compra)\b)"
-    r"|(?P<SELL>^(s|ss|sl|st[oc]|[256]|-1?|short)$|卖"
-    r"|\b(sell|sold|sld|sale|verkauf|vente|venta)\b)"
+    r"(?P<BUY>^(b|p|l|by|bc|bt[oc]|1|\+1?|(open )?long|close short)$|买|申购"
+    r"|\b(buy|bought|bot|purchased?|cover|subscription|kauf|achat|compra)\b)"
+    r"|(?P<SELL>^(s|sse?|sl|st[oc]|[256]|-1?|(open )?short|close long)$|卖|赎回"
+    r"|\b(sell|sold|sld|sale|redemption|verkauf|vente|venta)\b)"
     r"|(?P<NO_TRADE>红利|股息|利息|转入|转出|\b(div|interest|fee|tax|transfer|deposit|withdraw"
     r"|journal|split|reinvest|merger|expir|assign))"
 )
 _REVERSAL = re.compile(r"cancel\w*|cxl|\(ca\.?\)|storno")
 _NOT_DONE = (
-    r"(?!part).*\b(cancel|reject|expire)|cxl|bust|void|delete|revers|unfill|fail|storn"
+    r"(?!part).*\b(cancel|reject|expire)|canc?$|cxl|bust|void|delete|revers|unfill|fail|storn"
     r"|已撤|撤单|废单|未成交"
 )
 _DONE = r"fill|execut|complete|done"
-_WAITING = r"open|pending|new|work|queue|submit"  # an order, where others are said to be done
+# An order, where others are said to be done.
+_WAITING = r"open|pending(?!.*settl)|new|work|queue|submit"
+_BUSTED = r"bust|void|revers"
+_REMARK = r"(\w+ )?(cancell?ed|annulled)\b"
+_ORDERED = {"quantity", "qty", "orderqty", "orderquantity"}
 _YES = r"(y|yes|true|1|x)$"
 
 
@@ -43,18 +48,49 @@ def read_side(written: str) -> Side:
     return Side.REVERSAL if bare != text and side in (Side.BUY, Side.SELL) else side
 
 
-class _Sides(Distinct):
-    def code(self, text: str) -> int:
-        return read_side(text)
+def _read_sides(cells: pl.Series) -> pl.Series:
+    texts = as_text(cells).fill_null("")
+    sides = {text: int(read_side(text)) for text in texts.unique()}
+    return texts.replace_strict(sides, return_dtype=pl.Int32)
+
+
+def split_bought_and_sold(block: Block) -> Block:
+    """Rows with a column for purchases and one for sales, as a row with a side for each trade."""
+    if "sold" not in block.keys:
+        return block
+    count = len(block.lines)
+    cells = pl.concat([as_text(block.values), as_text(block.keys["sold"])])
+    buys, sells = cells.str.contains("[1-9]").fill_null(False).to_numpy().reshape(2, count)
+    row, is_sale = np.nonzero(np.stack([buys | ~sells, sells], axis=1))
+    keys = {role: column.gather(row) for role, column in block.keys.items()}
+    keys["side"] = pl.Series(["buy", "sell"]).gather(is_sale)
+    if {"buy_price", "sell_price"} <= keys.keys():
+        prices = as_text(keys["sell_price"]), as_text(keys["buy_price"])
+        keys["price"] = prices[0].zip_with(keys["side"] == "sell", prices[1])
+    if "id" in keys:  # or a row's sale would be a correction of its purchase
+        ids = clean_ids(keys["id"])
+        keys["id"] = (ids + " sale").zip_with(pl.Series(buys[row] & (is_sale == 1)), ids)
+    values = cells.gather(row + count * is_sale)
+    return block._replace(lines=block.lines[row], keys=keys, values=values)
+
+
+def _cancelled_pattern(layout: Layout) -> str:
+    """What the status column says of a trade that does not stand."""
+    status = plain(layout.header[layout.keys["status"]]) if "status" in layout.keys else ""
+    if "cancel" in status:
+        return _YES
+    if status == "remarks":
+        return _REMARK
+    # In a list of orders, what was filled stands even if the rest was cancelled.
+    filled = any(plain(layout.header[at]) in FILLED for at in layout.values)
+    return _BUSTED if filled and _ORDERED & set(map(plain, layout.header)) else _NOT_DONE
 
 
 class TradeCells:
     """Reads the columns that only trades have."""
 
     def __init__(self, layout: Layout, amounts: Amounts) -> None:
-        self._amounts, self._sides = amounts, _Sides()
-        status = layout.header[layout.keys["status"]] if "status" in layout.keys else ""
-        self._cancelled = _YES if "cancel" in status.lower() else _NOT_DONE
+        self._amounts, self._cancelled = amounts, _cancelled_pattern(layout)
 
     def details(self, block: Block) -> pl.DataFrame:
         """Read before the quantities, because prices show which mark is the decimal one."""
@@ -67,7 +103,7 @@ class TradeCells:
             {
                 "price": prices,
                 "id": clean_ids(block.keys.get("id", blank)),
-                "side": self._sides.encode(block.keys.get("side", blank)),
+                "side": _read_sides(block.keys.get("side", blank)),
                 "cancelled": has_words(status, self._cancelled),
                 "waiting": waiting,
             }

@@ -33,6 +33,9 @@ class Frame(Table):
 
 
 def open_frame(source: pl.LazyFrame) -> Table:
+    # Database drivers give a time of day as the time since midnight.
+    clocks = pl.selectors.duration().dt.total_nanoseconds().cast(pl.Time, strict=False)
+    source = source.with_columns(clocks)
     names = source.collect_schema().names()
     columns = map(_as_text, source.head(head_rows(len(names))).collect())
     head = [names, *map(list, zip(*columns, strict=True))]
