@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t ringwatch:0.1.0 .
+# From the repository's root: docker build -f deploy/Dockerfile -t ringwatch:0.2.0 .
 FROM python:3.13-slim AS build
 COPY . /source
 RUN python -m venv /opt/ringwatch && /opt/ringwatch/bin/pip install --no-cache-dir '/source[dask]'

@@ -8,7 +8,7 @@ from ringwatch.errors import UserError
 if TYPE_CHECKING:
     from ringwatch.frames.functions import compare, replay, scan
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["UserError", "compare", "replay", "scan"]
 
 

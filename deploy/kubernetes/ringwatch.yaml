@@ -60,7 +60,7 @@ spec:
       initContainers:
         # Numba reads compiled kernels only from a folder that it can also write to.
         - name: kernels
-          image: &image ringwatch:0.1.0
+          image: &image ringwatch:0.2.0
           command: [cp, -R, /var/cache/ringwatch/., /kernels]
           securityContext: &confined
             allowPrivilegeEscalation: false
