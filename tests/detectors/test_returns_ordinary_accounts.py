@@ -64,10 +64,10 @@ def test_strangers_who_hold_the_same_stocks_are_no_groups(bars, breadth):
 def test_among_them_a_large_new_ring_and_opposite_sides_still_show():
     returns, _ = retail_market(1, 800, 200)
     rng = np.random.default_rng(0)
-    returns[:12, -40:] = 0.02 * (shocks(rng, 40) + 0.3 * shocks(rng, 12, 40))
+    returns[:20, -40:] = 0.02 * (shocks(rng, 40) + 0.3 * shocks(rng, 20, 40))
     returns[20, -80:] = 0.03 * shocks(rng, 80)
     returns[21, -80:] = -returns[20, -80:] + 0.003 * shocks(rng, 80)
-    assert groups(returns) == {Ring(range(12), 1).members, Ring([20, 21], 1).members}
+    assert groups(returns) == {Ring(range(20), 1).members, Ring([20, 21], 1).members}
 
 
 def test_the_stock_that_explains_a_group_is_named():

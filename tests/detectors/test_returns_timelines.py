@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness.returns_markets import Ring, account, market, replay
+from harness.returns_markets import Ring, account, analyse, market, replay
 
 
 def story(rings, bars, seed=0, accounts=60):
@@ -60,3 +60,11 @@ def test_a_member_with_a_gap_stays():
     returns = market(0, 60, 180, [Ring(range(5), 0.85)])
     returns[0, 90:120] = np.nan
     assert kinds(replay(returns, first_run=75)) == ["existing"]
+
+
+def test_a_ring_is_found_as_soon_whichever_windows_are_due():
+    """Between grid times only the shortest window is searched, and this ring needs a longer one."""
+    returns = market(3, 60, 190, [Ring(range(3), 0.6, 100)], styles=1)
+    formed = next(alert.bar for alert in replay(returns, first_run=100) if alert.kind == "formed")
+    provable = next(bar for bar in range(100, 190) if analyse(returns[:, : bar + 1]).propose())
+    assert provable <= formed <= provable + 3

@@ -20,10 +20,11 @@ from ringwatch.detectors.analysis import (
 )
 from ringwatch.detectors.returns.comparison import named_surprise
 from ringwatch.detectors.returns.evidence import describe
+from ringwatch.detectors.returns.lookalikes import fewest_members
 from ringwatch.detectors.returns.model import too_few_accounts
 from ringwatch.detectors.returns.positions import CommonPositions, explain_by_positions
 from ringwatch.detectors.returns.scores import Scores, Signed
-from ringwatch.detectors.returns.search import candidates
+from ringwatch.detectors.returns.search import candidates, due_windows
 from ringwatch.detectors.returns.series import reasons
 from ringwatch.detectors.returns.settings import ReturnsSettings
 from ringwatch.detectors.returns.sides import possible_sides, signed, with_sides
@@ -64,9 +65,10 @@ class ReturnsAnalysis:
         scores, owners = self._scores, np.full(self._scores.accounts + 1, -1)
         for number, group in enumerate(self._context.known):
             owners[scores.rows(group.members)] = number
+        windows = due_windows(scores, self._context)
         trials, found = [], np.zeros(scores.accounts, bool)
         with serial_blas:
-            for accounts in candidates(scores, owners, self._pool):
+            for accounts in candidates(scores, windows, owners, self._pool):
                 if trial := self._stable_part(accounts):
                     trials.append(trial)
             findings = []
@@ -159,7 +161,7 @@ class ReturnsAnalysis:
 
     def _stable_part(self, accounts: Signed) -> Trial | None:
         """What the bootstrap leaves of a candidate, if that passes the test."""
-        while len(accounts.rows) > 1:
+        while len(accounts.rows) >= fewest_members(self._scores, accounts, self._to_form):
             accounts = accounts.only(np.argsort(accounts.rows))
             trial = Trial(self._scores, accounts)
             if trial.margin(self._to_form) < 0:

@@ -236,7 +236,9 @@ def shortfall(
     expected = max(NEARLY * min(was, 1.0), tight)
     if seen >= min(expected, below):
         return 0.0
-    return max(freedom, 0.0) * log_ratio(size, max(seen, 0.0), expected)
+    # A ring's shared moves are fat-tailed, so a partial fall may be no more than a calm spell.
+    weight = 1.0 if seen < below / 2 else 0.5
+    return weight * max(freedom, 0.0) * log_ratio(size, max(seen, 0.0), expected)
 
 
 @kernel()

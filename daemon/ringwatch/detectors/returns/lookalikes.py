@@ -15,27 +15,40 @@ from ringwatch.detectors.returns.regression import unit_rows
 from ringwatch.detectors.returns.scores import SHORTEST_WINDOW, Scores, Signed
 from ringwatch_algorithms.alc.scores import Rows
 
-_CAME_TOGETHER = 0.25  # of the accounts that follow a stock, the share that do so by chance
+_CAME_TOGETHER = 1 / 3  # of the accounts that follow a stock, the share that do so by chance
 
 
-def beyond_lookalikes(scores: Scores, group: Signed, window: int, began: Onset) -> float:
-    """The evidence, in nats, against the market's own rate of such groups."""
-    opposed = _opposed(scores, group, window) if group.has_sides else 0.0
+def fewest_members(scores: Scores, group: Signed, needed: float) -> float:
+    """The size under which such a group could not pass, even if all came together."""
+    if not scores.model.lookalike_share or len(group.rows) < 2 or group.has_sides:
+        return 2
+    return max((needed + math.log(_rate(scores))) / -math.log(_CAME_TOGETHER), 2)
+
+
+def stands_apart(scores: Scores, group: Signed, window: int, began: Onset, needed: float) -> bool:
+    """Whether there are `needed` nats of evidence against the market's own rate of such groups."""
+    if group.has_sides and _opposed(scores, group, window) >= needed:
+        return True
     if began.earliest < SHORTEST_WINDOW:
-        return opposed
+        return False
     values = group.of(scores.values)
     half = _fits(values[:, -window:]) / 2
     before = _fits(values[:, began.earliest - SHORTEST_WINDOW : began.earliest])
     after = _fits(values[:, began.bar : began.bar + SHORTEST_WINDOW])
     together = int(np.sum((before < half) & (half < after)))
-
+    most_chance = math.exp(-needed) / _rate(scores)
+    if bdtrc(together - 1, len(values), _CAME_TOGETHER) > most_chance:
+        return False
     similarities = np.abs(scores.similarities(values.sum(axis=0), window))
     similarities[group.rows] = 0
-    chance = math.sqrt(2 * math.log(scores.accounts) / scores.degrees_of_freedom(window))
-    followers = len(values) + int(np.sum(similarities > math.tanh(chance)))
-    share = max(float(bdtrc(together - 1, followers, _CAME_TOGETHER)), 1e-300)
-    rate = scores.model.lookalike_share * scores.accounts / scores.bars
-    return max(opposed, -math.log(share * rate))
+    by_luck = math.sqrt(2 * math.log(scores.accounts) / scores.degrees_of_freedom(window))
+    followers = len(values) + int(np.sum(similarities > math.tanh(by_luck)))
+    return bool(bdtrc(together - 1, followers, _CAME_TOGETHER) <= most_chance)
+
+
+def _rate(scores: Scores) -> float:
+    """About how many passing ties begin in each bar."""
+    return float(scores.model.lookalike_share * scores.accounts / scores.bars)
 
 
 def _fits(values: Rows) -> Rows:

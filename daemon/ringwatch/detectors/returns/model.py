@@ -24,6 +24,7 @@ from ringwatch_algorithms.alc.search import Floats
 
 _REFIT_BARS = 16
 _SAMPLE = 1024
+_BROAD_FACTORS = 10
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,9 @@ def fit_model(returns: Rows, grouped: Indices, settings: ReturnsSettings) -> Mod
     windows = measured_windows(settings, len(returns))
     ties, share = survey_ties(scores, windows, settings), lookalike_share(scores)
     kept, most = ties.untied, settings.max_factors
-    # Where accounts hold few stocks, further components would be parts of single stocks.
-    if share or 2 * kept.sum() < FEWEST_ACCOUNTS:
+    if share:  # further components would be parts of single stocks
+        most = min(most, _BROAD_FACTORS)
+    if 2 * kept.sum() < FEWEST_ACCOUNTS:
         kept, most = np.ones(len(rows), bool), min(most, 1)
     weights, loadings = factor_weights(rows[kept], most)
     return Model(columns[kept], weights, loadings, windows, ties.standing, ties.many_copies, share)

@@ -94,6 +94,8 @@ class Scores:
         factors = self._returns_of(self._cross_sections)
         basis = orthonormal(factors / scales)
         left = residuals(sample, basis) * model.weights[:, None]
+        if model.lookalike_share:  # taking more than the market would hide who follows which stock
+            basis = basis[: ACCRUALS + 1]
         noise = bar_scales(left)
         # With orthonormal loadings, each factor's return is off by about one account's noise.
         spare = np.count_nonzero(left) * max(1 - len(model.loadings) / max(len(left), 1), 0.5)

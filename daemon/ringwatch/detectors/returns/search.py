@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ringwatch.detectors.analysis import Context
 from ringwatch.detectors.returns.correlation import (
     PLAUSIBLE,
     best_window,
@@ -16,6 +17,7 @@ from ringwatch.detectors.returns.correlation import (
 from ringwatch.detectors.returns.members import (
     complete,
     counted_bars,
+    loosening,
     member_doubts,
     originals,
     strongest_part,
@@ -33,30 +35,45 @@ from ringwatch_algorithms.pool import Pool
 _LARGEST_SEED = 6
 
 
-def candidates(scores: Scores, owners: Indices, pool: Pool) -> Iterator[Signed]:
+def due_windows(scores: Scores, context: Context) -> list[int]:
+    """The windows to search. One that is n times the shortest changes n times as slowly, so it is
+    searched at every n-th grid time, unless older bars have changed."""
+    bars, before, changed = scores.snapshot.bars, context.previous_time, context.changed_from
+    if before is None or changed is None or changed <= before:
+        return scores.searched
+    steps = {w: w // scores.searched[0] * int(np.diff(bars).min()) for w in scores.searched}
+    return [w for w, step in steps.items() if context.time // step != before // step]
+
+
+def candidates(scores: Scores, windows: list[int], owners: Indices, pool: Pool) -> Iterator[Signed]:
     """Sets in which every member fits the rest, from the most promising seed down.
 
     `owners` numbers the known group that each account is in, or is -1. A seed takes at most one
-    member of each, so known groups are not found again.
+    member of each, and a set that is mostly of one is left to that group's own test of newcomers.
     """
-    seeds = _seeds(scores, owners, pool)
+    seeds = _seeds(scores, windows, owners, pool)
     tried = np.zeros(scores.accounts, bool)
     for seed, nearby in zip(seeds, scores.nearby(seeds), strict=True):
         if tried[seed.rows].all():
             continue
         found = _completed(scores, seed, nearby)
         tried[found.rows] = True
-        if len(found.rows) > 1 and len((found := _current(scores, found)).rows) > 1:
+        known = np.bincount(owners[found.rows] + 1)[1:].max(initial=0)
+        if known >= max(2, len(found.rows) / 2) or len(found.rows) < 2:
+            continue
+        if len((found := _current(scores, found)).rows) > 1:
             yield found
 
 
-def _seeds(scores: Scores, owners: Indices, pool: Pool) -> list[Signed]:
-    shape = len(scores.units), scores.accounts
+def _seeds(scores: Scores, windows: list[int], owners: Indices, pool: Pool) -> list[Signed]:
+    if scores.searched[-1] in windows:  # the whole history makes do with that one's partners
+        windows = sorted({*windows, scores.bars})
+    shape = len(windows), scores.accounts
     rows = np.full((*shape, _LARGEST_SEED), -1)
     signs, promise = np.ones(rows.shape, np.float32), np.zeros(shape)
-    for index, (window, units) in enumerate(scores.units.items()):
-        freedom = scores.degrees_of_freedom(window)
-        if window in scores.searched:  # the whole history makes do with the longest one's partners
+    for index, window in enumerate(windows):
+        units, freedom = scores.units[window], scores.degrees_of_freedom(window)
+        if window in scores.searched:
             partners = find_partners(units, freedom, pool)
         # Copies would end a seed's growth, so they are only sought over the whole history.
         seek_copies = window == scores.bars and not scores.model.copies_are_common
@@ -97,7 +114,9 @@ def _current(scores: Scores, accounts: Signed) -> Signed:
     values, worth = accounts.of(scores.values), scores.worth[accounts.rows]
     core = strongest_part(values, 3 * PLAUSIBLE, scores.null)
     if not core.any():
-        return accounts.only(core)
+        if loosening(values, scores.null.tight, scores.null)[0] > PLAUSIBLE:
+            return accounts.only(core)
+        core = ~core
     doubts = member_doubts(values, counted_bars(scores, accounts, core), worth, core, scores.null)
     return accounts.only(doubts < 1.5 * PLAUSIBLE)
 

@@ -8,25 +8,28 @@ import numpy as np
 from ringwatch.bars import DAY, YEAR
 from ringwatch.detectors.returns.correlation import (
     CORRELATION,
+    FREEDOM,
     PLAUSIBLE,
     best_window,
     doubt,
     everyone,
+    evidence,
     group_profile,
     log_choices,
     shared_volatility,
     sign_evidence,
 )
-from ringwatch.detectors.returns.lookalikes import beyond_lookalikes
+from ringwatch.detectors.returns.lookalikes import stands_apart
 from ringwatch.detectors.returns.members import originals
 from ringwatch.detectors.returns.onset import Onset, onset
 from ringwatch.detectors.returns.refit import confirmation
 from ringwatch.detectors.returns.scores import Scores, Signed
 from ringwatch.detectors.returns.series import Indices
 
-LOOKS = 3.0  # overlapping windows count as this many separate chances in each run
+LOOKS = 3.0  # overlapping windows count as this many separate chances for one given tie
 # How many accounts may share the sizes of one account's moves, and how many if they did before.
 VOLATILITY_PEERS, _FAMILIAR_PEERS = 2, 30
+_FAINT_FACTOR = 3.0  # over the number of accounts, the correlation that it may give
 
 
 def needed_evidence(bars: Indices, false_alerts_per_year: float) -> float:
@@ -39,7 +42,7 @@ def needed_evidence(bars: Indices, false_alerts_per_year: float) -> float:
 
 def sides_charge(accounts: Signed) -> float:
     """Half of the budget is for groups on one side, and half for all other ways to take sides."""
-    return math.log(2) * (len(accounts.rows) if accounts.has_sides else 1)
+    return math.log(2 ** len(accounts.rows) - 2 if accounts.has_sides else 2)
 
 
 class Trial:
@@ -73,7 +76,12 @@ class Trial:
         peers = VOLATILITY_PEERS if strangers else _FAMILIAR_PEERS
         among_peers = min(groups, math.log(accounts) + (size - 1) * math.log(peers))
         signs = sign_evidence(self.values, self.window, self.correlation)
-        least = min(self.evidence - groups - math.log(LOOKS), signs - among_peers)
+        # A factor too faint to estimate still ties the few accounts that load on it most.
+        faint = _FAINT_FACTOR / accounts if len(self.scores.model.loadings) else 0.0
+        freedom = self.profile[FREEDOM, self.step]
+        beyond_faint = evidence(float(size), self.correlation, freedom, faint)
+        # The windows need no charge: runs overlap as much, and each counts as a fresh chance.
+        least = min(self.evidence - groups, beyond_faint - groups, signs - among_peers)
         return least - math.log(size * (size - 1)) - sides_charge(self.tested)
 
     def margin(self, needed: float) -> float:
@@ -83,8 +91,8 @@ class Trial:
             return margin
         if not self.is_tight or doubt(self.profile, float(self.size), tight, tight)[0] > PLAUSIBLE:
             return -1.0
-        if self.scores.model.lookalike_share and (
-            beyond_lookalikes(self.scores, self.tested, self.window, self.onset) < needed
+        if self.scores.model.lookalike_share and not stands_apart(
+            self.scores, self.tested, self.window, self.onset, needed
         ):
             return -1.0
         confirmed = refitted_evidence(self.scores, self.tested, self.window, self.correlation)

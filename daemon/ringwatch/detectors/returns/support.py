@@ -29,9 +29,11 @@ from ringwatch.detectors.returns.onset import Onset, onset
 from ringwatch.detectors.returns.refit import confirmation, refit_doubt
 from ringwatch.detectors.returns.regression import to_scores
 from ringwatch.detectors.returns.scores import Null, Scores, Signed
+from ringwatch.detectors.returns.series import FEWEST_MOVES
 from ringwatch.detectors.returns.sides import side_labels
 from ringwatch.detectors.returns.significance import LOOKS, VOLATILITY_PEERS, Trial
 from ringwatch.detectors.returns.stability import nearest_outsiders, stability
+from ringwatch.detectors.returns.ties import NEARLY
 from ringwatch_algorithms.alc.scores import Rows
 from ringwatch_algorithms.alc.search import Floats
 from ringwatch_algorithms.compiled import kernel
@@ -130,6 +132,9 @@ def _ties(scores: Rows, inside: Mask, moved: Mask, worth: Floats, null: Null) ->
         new = least_fit(coherence, size, null.tight)
         step, found, is_tight = best_window(ties[row], 2.0, new, standing)
         fits = is_tight and found >= member_threshold(null) + math.log(LOOKS)
+        for later in range(step):  # an old tie is not enough, or those who had left would return
+            lately = ties[row, CORRELATION, later]
+            fits &= null.windows[later] < FEWEST_MOVES or lately >= NEARLY * null.tight
         if fits and doubt(ties[row], 2.0, null.tight, null.tight)[0] < PLAUSIBLE:
             for bar in range(len(total)):
                 pair[0, bar], pair[1, bar] = total[bar], scores[row, bar]
