@@ -48,7 +48,7 @@ class History:
         """Every account, and every instrument."""
         accounts = [part.accounts for _, part in self.parts]
         instruments = [part.instruments for _, part in self.parts if not isinstance(part, Series)]
-        return _union(accounts), _union(instruments)
+        return sorted(set().union(*accounts)), sorted(set().union(*instruments))
 
     def __len__(self) -> int:
         return len({(feed, bar) for feed, part in self.parts for bar in _bars(part)})
@@ -143,10 +143,6 @@ def _from_tables(feed: str, read: dict[Kind, Rows], settings: Settings, report: 
 
 def _bars(part: Part) -> list[int]:
     return [bar for bar, _, _ in bar_spans(part.stamps[:, 0])]
-
-
-def _union(lists: list[list[str]]) -> list[str]:
-    return lists[0] if len(lists) == 1 else sorted(set().union(*lists))
 
 
 def _span(milliseconds: int) -> str:

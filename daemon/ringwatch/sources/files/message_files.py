@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from itertools import compress, count, groupby, repeat
+from itertools import groupby, repeat
 from pkgutil import resolve_name
-from typing import TextIO
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from ringwatch.feeds.trades.batch import TradeBatch
 from ringwatch.settings.files import FileSettings
 from ringwatch.settings.root import Settings
 from ringwatch.sources.files.flat_records import are_table_rows
-from ringwatch.sources.files.formats.text import read_block
+from ringwatch.sources.files.formats.text import numbered_lines, read_block
 from ringwatch.sources.files.headers import ROLES, Kind, find_roles, match_header
 from ringwatch.sources.files.joining import join_batches
 from ringwatch.sources.files.opening import JSON, Source, split_suffix
@@ -64,7 +63,8 @@ def _read(source: Source, kind: Kind, settings: Settings, flaws: list[str]) -> l
     decoder: Decoder = resolve_name(FEEDS[kind].decoder)(settings.bars)
     now, lines, batches, rejected = to_millis(datetime.now(UTC)), 0, list[Batch](), list[str]()
     with source.open_text(options) as file:
-        for records in _records(file):
+        for numbers, written in numbered_lines(read_block(file), file):
+            records: list[Record] = list(zip(numbers, repeat(None), map(str.encode, written)))
             if not lines and _is_table(decoder.decode(records[:_FIRST_LINES], now), kind, options):
                 return []
             lines += len(records)
@@ -121,11 +121,3 @@ def _updates(batches: list[Batch]) -> Iterator[HoldingsUpdate]:
 def _are_flat(batches: list[Batch]) -> bool:
     """Whether they are holdings, and never give a portfolio in one message."""
     return isinstance(batches[0], HoldingsBatch) and not any(u.whole for u in _updates(batches))
-
-
-def _records(file: TextIO) -> Iterator[list[Record]]:
-    done = 0
-    while text := read_block(file):
-        lines = text.removeprefix("\ufeff").removesuffix("\n").encode().split(b"\n")
-        yield list(compress(zip(count(done + 1), repeat(None), lines), map(bytes.strip, lines)))
-        done += len(lines)

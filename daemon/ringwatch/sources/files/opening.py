@@ -10,7 +10,7 @@ import shlex
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TextIO
@@ -53,13 +53,8 @@ class Source:
     def open(self) -> Iterator[Any]:
         """Its bytes, uncompressed."""
         assert not isinstance(self.file, pl.LazyFrame)
-        with ExitStack() as stack:
-            own = self.file
-            file = (
-                io.BytesIO(own) if isinstance(own, bytes) else stack.enter_context(own.open("rb"))
-            )
-            if unpack := _COMPRESSED.get(self.path.suffix.lower()):
-                file = stack.enter_context(unpack(file))
+        packed = io.BytesIO(self.file) if isinstance(self.file, bytes) else self.file.open("rb")
+        with packed, _COMPRESSED.get(self.path.suffix.lower(), nullcontext)(packed) as file:
             yield file
 
     @contextmanager

@@ -93,7 +93,7 @@ def make_portfolios(rows: Rows, accept_any: bool, report: Report) -> Portfolios:
                 "that column may be the fund's own. Give --column instrument=HEADER."
             )
         what = "instruments repeated in a portfolio, added up as lots"
-        report.note(what, rows.where(np.sort(order[~first])), int(np.sum(~first)))
+        rows.note(report, what, np.sort(order[~first]))
         value = _add_lots(value, first)
         order, owner = order[first], owner[first]
     held = value != 0
@@ -134,15 +134,14 @@ def _replaced(
     np.maximum.at(newest, owner[replacing], version[replacing])
     replaced: Mask = version < newest[owner]
     examples = order[replaced][is_first(owner[replaced])]
-    report.note("portfolios replaced by a later file", rows.where(examples), len(examples))
+    rows.note(report, "portfolios replaced by a later file", examples)
     return replaced
 
 
 def _portfolios(rows: Rows, order: Indices, owner: Codes, leaders: Indices, report: Report) -> Mask:
     """Which are more than an addition to a report."""
     real: Mask = np.bincount(owner, ~rows.details["adds"].to_numpy()[order]) > 0
-    lone = leaders[~real]
-    report.note("skipped additions to reports that were not given", rows.where(lone), len(lone))
+    rows.note(report, "skipped additions to reports that were not given", leaders[~real])
     if not real.any():
         raise UserError("\n".join([f"found no portfolio in {rows.source}", *report.notes()]))
     return real
@@ -155,8 +154,8 @@ def _positions(rows: Rows, order: Indices, owner: Codes, report: Report) -> Mask
     cash = np.array(list(map(is_cash, rows.instruments)))[instrument]
     cash &= ~rows.details["security"].to_numpy()[order]  # CASH and USD are also tickers
     cash |= rows.details["cash"].to_numpy()[order]
-    for what, found in (("totals", totals), ("cash", cash & ~totals)):
-        report.note(f"skipped rows of {what}", rows.where(order[found]), int(found.sum()))
+    rows.note(report, "skipped rows of totals", order[totals])
+    rows.note(report, "skipped rows of cash", order[cash & ~totals])
     positions: Mask = ~(totals | cash)
     return positions
 

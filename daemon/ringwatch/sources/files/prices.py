@@ -28,8 +28,7 @@ def to_returns(rows: Rows, bar_length: int, accept_any: bool, report: Report) ->
     ]
     account, stamp, price = rows.account[entries], rows.stamp[entries], rows.value[entries]
     bad = price <= 0
-    where = rows.where(np.sort(entries[bad]))
-    report.note("skipped prices that are zero or negative", where, int(bad.sum()))
+    rows.note(report, "skipped prices that are zero or negative", np.sort(entries[bad]))
     price[bad] = np.nan
     with np.errstate(over="ignore"):
         moves = price[1:] / price[:-1]
@@ -38,7 +37,7 @@ def to_returns(rows: Rows, bar_length: int, accept_any: bool, report: Report) ->
     same = (account[1:] == account[:-1]) & ~bad[1:]
     keep = same & (moves <= MAX_RETURN) & _adjacent(rows.stamps[:, 0], stamp, account, bar_length)
     after_gap = np.sort(entries[1:][same & ~keep])
-    report.note("prices after a gap, which give no return", rows.where(after_gap), len(after_gap))
+    rows.note(report, "prices after a gap, which give no return", after_gap)
     if not keep.any():
         raise UserError(
             f"the prices in {rows.source} give no returns: no account has a price in two "

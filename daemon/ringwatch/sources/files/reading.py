@@ -82,7 +82,7 @@ def _only_data(rows: Rows, kind: Kind, files: list[slice], report: Report) -> Ro
     """Without codes for a missing value, and without totals of several accounts."""
     skipped = np.concatenate([missing_codes(kind, rows.value[file]) for file in files])
     what = "skipped codes for a missing value" + ", and losses of over 100%" * (kind == "returns")
-    report.note(what, rows.where(np.flatnonzero(skipped)), int(skipped.sum()))
+    rows.note(report, what, np.flatnonzero(skipped))
     totals = [code for code, name in enumerate(rows.accounts) if is_just_total(name)]
     if 0 < len(totals) < len(rows.accounts):
         names = (quoted(rows.accounts[code]) for code in totals)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ringwatch.sources.files.amounts import Floats
 from ringwatch.sources.files.distinct import Codes, sort_names
 from ringwatch.sources.files.headers import Kind
-from ringwatch.sources.files.report import EXAMPLES, name_files, quoted
+from ringwatch.sources.files.report import EXAMPLES, Report, name_files, quoted
 from ringwatch.sources.files.times import Until
 
 
@@ -62,6 +62,9 @@ class Rows:
         for entry, file in zip(entries, self.file(entries[:EXAMPLES]), strict=False):
             account = quoted(self.accounts[self.account[entry]])
             yield f"{self.files[file].place} {self.line[entry]} ({account})"
+
+    def note(self, report: Report, what: str, entries: NDArray[np.intp]) -> None:
+        report.note(what, self.where(entries), len(entries))
 
     def keep(self, kept: NDArray[np.bool_]) -> "Rows":
         account, instrument = self.account[kept], self.instrument[kept[: len(self.instrument)]]

@@ -93,9 +93,9 @@ def last_of_each(
             f"{clashes:,} of {len(order):,} values clash with another for the same account and "
             f"time, {explain_clash(rows, earlier[differs][:1], later[differs][:1])}"
         )
-    report.note("repeats, counted once", rows.where(later[~differs]), len(later) - clashes)
+    rows.note(report, "repeats, counted once", later[~differs])
     what = "corrections, which replace an earlier value for the account and time"
-    report.note(what, rows.where(later[differs]), clashes)
+    rows.note(report, what, later[differs])
     return order.compress(np.append(first[1:], True))
 
 

@@ -96,8 +96,7 @@ def _without_corrected(
             "orders, or start again each day, give --column id= to do without them. Only if the "
             "later rows are corrections, give --duplicates last."
         )
-    entries = np.sort(replaced["entry"].to_numpy())
-    report.note("trades replaced by a row with the same id", rows.where(entries), len(entries))
+    rows.note(report, "trades replaced by a row with the same id", np.sort(replaced["entry"]))
     return trades.join(replaced, on="entry", how="anti", maintain_order="left")
 
 
@@ -118,5 +117,5 @@ def _without_reversed(trades: pl.DataFrame, rows: Rows, report: Report) -> pl.Da
             earlier.append(entry)
         elif earlier:
             undone.append(earlier.pop())
-    report.note("reversals, and the trades they undo", rows.where(np.sort(undone)), len(undone))
+    rows.note(report, "reversals, and the trades they undo", np.sort(undone))
     return trades.filter(~pl.col("entry").is_in(undone))

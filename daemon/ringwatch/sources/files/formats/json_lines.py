@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from ringwatch.sources.files.formats.table import Block, Table, Wanted, head_rows, text_series
-from ringwatch.sources.files.formats.text import MAX_LINE, read_block
+from ringwatch.sources.files.formats.text import MAX_LINE, numbered_lines, read_block
 
 Record = dict[str, Any]
 Records = tuple[list[int], list[Record]]  # with the line of each
@@ -58,20 +58,16 @@ def _array(text: str) -> Iterator[Records]:
 
 
 def _lines(text: str, file: TextIO) -> Iterator[Records]:
-    done = 0
-    while text:
-        written = text.removesuffix("\n").split("\n")
-        lines = [line for line, each in enumerate(written, done + 1) if each.strip()]
+    for lines, written in numbered_lines(text, file):
+        array = "[" + ",\n".join(written) + "]"
         try:
-            records = _decode("[" + ",\n".join(filter(str.strip, written)) + "]")
+            records = _decode(array)
         except json.JSONDecodeError as error:
             line = lines[error.lineno - 1]
             raise ValueError(f"line {line} is not a JSON object ({error.msg})") from None
         if len(records) != len(lines):
             raise ValueError("each line must hold one JSON object")
-        yield _flatten(lines, records, text)
-        done += len(written)
-        text = read_block(file)
+        yield _flatten(lines, records, array)
 
 
 def _flatten(lines: list[int], records: list[Any], text: str) -> Records:

@@ -1,6 +1,7 @@
 """Reading text in pieces of bounded size."""
 
 from collections.abc import Iterator
+from itertools import compress, count
 from typing import TextIO
 
 BLOCK_CHARACTERS = 2**23
@@ -17,3 +18,14 @@ def read_lines(file: TextIO) -> Iterator[str]:
 def read_block(file: TextIO) -> str:
     """Whole lines, or nothing at the end of the file."""
     return file.read(BLOCK_CHARACTERS) + next(read_lines(file), "")
+
+
+def numbered_lines(text: str, file: TextIO) -> Iterator[tuple[list[int], list[str]]]:
+    """Block by block from `text` on, the lines that are not blank, after their numbers."""
+    done = 0
+    while text:
+        lines = text.removeprefix("\ufeff").removesuffix("\n").split("\n")
+        numbers = list(compress(count(done + 1), map(str.strip, lines)))
+        yield numbers, list(filter(str.strip, lines))
+        done += len(lines)
+        text = read_block(file)
