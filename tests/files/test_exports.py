@@ -138,6 +138,11 @@ def test_local_midnights_in_utc_are_asked(tmp_path):
     assert "20 bars, 2024-01-01 to 2024-01-26" in reading.summary
 
 
+def test_a_market_that_opens_on_sundays_is_known_by_its_offset(tmp_path):
+    rows = [f"2024-01-{day}T15:00:00+03:00,0.01" for day in (14, 15, 18, 21, 22, 25)]
+    assert len(read("returns", write(tmp_path, "\n".join(["time,A", *rows])))) == 6
+
+
 def test_an_amendment_adds_or_restates_as_it_says(tmp_path):
     header = f"{HOLDINGS},amendment type"
     table(tmp_path, header, ["A,X,1,", "A,Y,2,", "B,X,3,"], "1.csv")
@@ -197,6 +202,11 @@ def test_large_positions_are_not_taken_for_totals(tmp_path):
         f"{account},{row}" for account in "ABC" for row in ("W,500", "X,250", "Y,150", "Z,100")
     ]
     assert sum(map(len, held(table(tmp_path, HOLDINGS, model)).values())) == 12
+
+
+def test_a_subtotal_among_names(tmp_path):
+    rows = ["A,Acme Inc,30", "A,Zed Corp,20", "A,Total equities,50", "A,State bond,50"]
+    assert sum(held(table(tmp_path, HOLDINGS, rows))["A"].values()) == 100
 
 
 def test_what_an_asset_class_says(tmp_path):

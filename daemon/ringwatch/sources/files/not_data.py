@@ -1,7 +1,6 @@
 """Values that are no data: codes for a missing value, rows of totals, and cash."""
 
 import re
-from collections.abc import Callable
 
 import numpy as np
 
@@ -12,8 +11,13 @@ from ringwatch.sources.files.headers import Kind
 # 99, 99.9, 999, 9999.99 and the like, and the same as percentages.
 _NINES = np.array([(10**n - 1) / 10**places for n in range(2, 10) for places in range(n + 1)])
 _SUM = r"((grand |sub-? ?)?totals?|summe|gesamt\w*|net assets)"
-_ENDS_AS_TOTAL = re.compile(rf".*\b{_SUM}:?|.*(合计|总计|小计).*", re.IGNORECASE)
-_STARTS_AS_TOTAL = re.compile(rf"{_SUM}\b.*", re.IGNORECASE)
+_TOTAL = re.compile(rf"{_SUM}\b.*|.*\b{_SUM}:?|.*(合计|总计|小计).*", re.IGNORECASE)
+# Total Stock Market ETF and Total SA are securities, whatever their size.
+_SECURITY = re.compile(
+    r"total .*\b(etf|index|trust|return|market|(?<!total )fund|inc|corp|ltd|plc|s\.?[ae])\b"
+    r"(?! value)",
+    re.IGNORECASE,
+)
 _WHOLE = "(accounts?|portfolios?|funds|firm|all|overall|(net )?assets|(market )?value|holdings)"
 _JUST_TOTAL = re.compile(rf"({_WHOLE} )?{_SUM}( {_WHOLE})?:?|合计|总计|(?-i:Sum)", re.IGNORECASE)
 _CASH = re.compile(
@@ -24,7 +28,6 @@ _CASH = re.compile(
 )
 _LIKE_A_CODE = re.compile(r"[A-Z0-9][-A-Z0-9./:_]*|\S*[\d.]\S+|\S*\d")
 _ROUNDING = 0.02
-_UNLISTED = 0.1  # the share of a total that may be in rows with no instrument
 
 
 def missing_codes(kind: Kind, values: Floats) -> Mask:
@@ -64,31 +67,26 @@ def find_totals(
     def sums(rows: Mask) -> Floats:
         return np.asarray(np.bincount(owner, np.where(rows, value, 0)), np.float64)
 
-    def labelled(test: Callable[[str], object]) -> Mask:
-        return np.array([bool(test(name)) for name in names])
-
-    words = ~(labelled(_LIKE_A_CODE.fullmatch) | labelled(is_cash))
-    among_codes = words.mean() < 0.5
-    # Among names, one that starts with Total may well be a fund's.
-    starts = labelled(_STARTS_AS_TOTAL.fullmatch)
-    called = labelled(is_just_total) | labelled(_ENDS_AS_TOTAL.fullmatch) | (starts & among_codes)
-    called = called[instrument]
+    labels = [bool(_TOTAL.fullmatch(name)) and not _SECURITY.match(name) for name in names]
+    called = np.array(labels)[instrument]
     rest = sums(~called)
-    totals: Mask = called & ((np.abs(sums(called)) >= 0.9 * np.abs(rest)) & (rest != 0))[owner]
+    complete = np.isclose(rest, 100, _ROUNDING) | np.isclose(rest, 1, _ROUNDING)
+    least = np.where(complete, 2 * _ROUNDING, 0.9) * np.abs(rest)
+    totals: Mask = called & ((np.abs(sums(called)) >= least) & (rest != 0))[owner]
     # Under any other label, a total looks like a position of one half, unless it completes 100%.
-    tested = ~(np.isclose(rest, 100, _ROUNDING) | np.isclose(rest, 1, _ROUNDING))
-    # Odd labels are totals if they repeat the rest: once, or twice with subtotals.
-    odd = (words if among_codes else starts)[instrument] | called
-    others, several = sums(~odd), np.bincount(owner, ~odd) > 1
-    repeats = [np.isclose(sums(odd), times * others, _ROUNDING) for times in (1, 2, 3)]
-    totals |= odd & (np.any(repeats, axis=0) & several & tested)[owner]
-    # A last row that is about that half is a total if it says so, or is in most portfolios.
-    tested &= np.bincount(owner) > 3
-    final_line = np.zeros(len(rest), line.dtype)
-    np.maximum.at(final_line, owner, line)
-    last = np.flatnonzero((line == final_line[owner]) & tested[owner])
-    label, gap = instrument[last], np.abs(2 * value[last] - rest[owner[last]])
-    half = gap < _ROUNDING * value[last]
-    usual = np.bincount(label[half], minlength=len(names)) > max(2, tested.sum() / 2)
-    totals[last] |= (half & usual[label]) | (starts[label] & (gap < _UNLISTED * value[last]))
+    # Words among codes are totals if they repeat the rest: once, or twice with subtotals.
+    words = np.array([not (_LIKE_A_CODE.fullmatch(name) or is_cash(name)) for name in names])
+    if 0 < words.mean() < 0.5:
+        worded = words[instrument] | called
+        coded, several = sums(~worded), np.bincount(owner, ~worded) > 1
+        repeats = [np.isclose(sums(worded), times * coded, _ROUNDING) for times in (1, 2, 3)]
+        totals |= worded & (np.any(repeats, axis=0) & several & ~complete)[owner]
+    # Any label is a total if it is that half, and comes last, in most portfolios.
+    tested = ~complete & (np.bincount(owner) > 3)
+    last_line = np.zeros(len(rest), line.dtype)
+    np.maximum.at(last_line, owner, line)
+    last = np.flatnonzero((line == last_line[owner]) & tested[owner])
+    half = last[np.abs(2 * value[last] - rest[owner[last]]) < _ROUNDING * value[last]]
+    usual = np.bincount(instrument[half], minlength=len(names)) > max(2, tested.sum() / 2)
+    totals[half] |= usual[instrument[half]]
     return totals

@@ -74,7 +74,8 @@ def read_rows(settings: Settings, kind: Kind, sources: list[Source], report: Rep
     for names in (rows.accounts, rows.instruments):
         note_spoiled(names, report)
     check_tickers(files, report)
-    check_midnights(settings.bars, stamps, time, account, rows.source, report)
+    if not times.are_local():
+        check_midnights(settings.bars, stamps, time, account, rows.source, report)
     return _only_data(rows, kind, parts, report)
 
 

@@ -1,5 +1,6 @@
 """Placing the times of an input in bars, and settling which of 01/02 is the day."""
 
+import re
 from array import array
 from collections.abc import Sequence
 from datetime import UTC, datetime, time
@@ -19,6 +20,7 @@ _NEVER = np.iinfo(np.int64).min
 QUARTER_HOUR = 900_000  # no time zone's day starts inside one
 _CLOCK = r"^(.*?\d):([0-5]\d)(?::([0-5]\d)(?:[.,](\d{1,3})\d*)?)?(\D.*)?$"
 _COMPACT = r"^(20[0-9]{6})[-T;, ]?([0-9]{2})([0-9]{2})([0-9]{2})$"
+_LOCAL_OFFSET = re.compile(r":\d\d[.\d]* ?[+-](?!00)\d\d")
 _SECONDS = r"^1[0-9]{9}$"
 
 
@@ -115,6 +117,10 @@ class Times(Distinct):
             self._stamps.extend(stamps.get("") or stamps.get(order) or (_NEVER, _NEVER))
         self.texts.append(text)
         return len(self.texts) - 1
+
+    def are_local(self) -> bool:
+        """Whether each has an offset other than UTC's, and so shows its own date."""
+        return all(map(_LOCAL_OFFSET.search, self.texts))
 
     def stamps(self) -> NDArray[np.int64]:
         """Indexed by code and date order: the bar and the instant."""
