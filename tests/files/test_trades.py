@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 import pytest
 
+from ringwatch.errors import UserError
 from ringwatch.settings.root import Settings
 from ringwatch.sources.files.history import read_history
 from tests.support.files import read_trades, refusal, write
@@ -161,3 +162,23 @@ def test_a_trade_counts_from_its_trade_date_and_before_it_settles(tmp_path):
     rows = ["5,2024-01-11,Completed", "6,2024-01-12,Pending settlement"]
     trades = read_trades(blotter(tmp_path, "qty,Trade Date,status", *rows))
     assert [trade[0] for trade in trades] == ["2024-01-11", "2024-01-12"]
+
+
+def test_ids_that_count_from_one_are_still_ids(tmp_path):
+    rows = "2024-01-15,A,X,5,1\n2024-01-16,A,X,6,2\n"
+    trades = read_trades(write(tmp_path, f"{HEADER},id\n{rows}"))
+    assert [trade[-1] for trade in trades] == ["1", "2"]
+
+
+def test_a_clock_of_hours_and_minutes_is_joined_to_its_date(tmp_path):
+    rows = "2024-01-15,931,A,X,5\n2024-01-15,1405,A,X,6\n"
+    path = write(tmp_path, f"date,time,account,instrument,quantity\n{rows}")
+    (batch,) = read_history(Settings(), trades=[path]).batches()
+    assert ((batch.times - batch.bar) // 60_000).tolist() == [9 * 60 + 31, 14 * 60 + 5]
+
+
+def test_a_status_that_could_mean_cancelled_is_asked_about(tmp_path):
+    path = write(tmp_path, f"{HEADER},status\n2024-01-15,A,X,5,F\n2024-01-15,A,X,6,C\n")
+    with pytest.raises(UserError, match="cancelled or complete"):
+        read_trades(path)
+    assert quantities(path, columns={"status": ""}) == [5, 6]

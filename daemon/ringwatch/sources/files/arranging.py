@@ -24,7 +24,7 @@ from ringwatch.sources.files.spellings import is_date, is_time
 from ringwatch.sources.files.wide import arrange_series
 
 _CLOCK = re.compile(r"(1899-12-3[01] )?\d\d?:\d\d.*")
-_DIGITS_OF_A_CLOCK = re.compile(r"[0-2]?\d[0-5]\d[0-5]\d")
+_DIGITS_OF_A_CLOCK = re.compile(r"[0-2]?\d([0-5]\d){1,2}")
 _ENDS_IN_PERCENT = re.compile(r"\D%[)\]]?$|^%$")  # not a fund called Equity 60%
 
 
@@ -66,7 +66,7 @@ def _find_layout(table: Table, kind: Kind, options: FileSettings) -> Layout | No
     if kind in VALUE_ROLE:
         _find_time(layout, found, kind, "time" in options.columns)
     if "time" in layout.keys:  # whatever is written above the dates, they have no other role
-        taken = {*layout.keys.values(), *_row_numbers(layout)}
+        taken = {*layout.keys.values(), *([] if "id" in ROLES[kind] else _row_numbers(layout))}
         rest = ["" if at in taken else cell for at, cell in enumerate(layout.header)]
         found = find_roles(rest, kind, options.columns) | {"time": [layout.keys["time"]]}
     if kind in ("returns", "prices"):

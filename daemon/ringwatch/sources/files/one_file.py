@@ -198,6 +198,7 @@ def _with_clock(block: Block) -> Block:
     day = as_text(block.keys["time"]).str.strip_chars().str.replace(r"[ T]00:00:00[.0]*$", "")
     clock = as_text(block.keys["clock"]).str.replace(r"^1899-12-3[01] ", "").fill_null("")
     clock = clock.str.replace(r"^(\d\d?)(\d\d)(\d\d)$", "$1:$2:$3")
+    clock = clock.str.replace(r"^(\d\d?)(\d\d)$", "$1:$2")
     # A date that has a time of day already keeps it.
     joined = day.zip_with(day.str.contains(":", literal=True), day + " " + clock)
     return block._replace(keys={**block.keys, "time": joined})

@@ -31,6 +31,7 @@ _NOT_DONE = (
 _DONE = r"fill|execut|complete|done"
 # An order, where others are said to be done.
 _WAITING = r"open|pending(?!.*settl)|new|work|queue|submit"
+_UNCLEAR, _UNCLEAR_REASON = r"c$", "rows with a status that may mean cancelled or complete"
 _BUSTED = r"bust|void|revers"
 _REMARK = r"(\w+ )?(cancell?ed|annulled)\b"
 _ORDERED = {"quantity", "qty", "orderqty", "orderquantity"}
@@ -106,6 +107,7 @@ class TradeCells:
                 "side": _read_sides(block.keys.get("side", blank)),
                 "cancelled": has_words(status, self._cancelled),
                 "waiting": waiting,
+                "unclear": has_words(status, _UNCLEAR),
             }
         )
 
@@ -122,6 +124,7 @@ class TradeCells:
         return [
             Fault("", "rows that are not trades", side == Side.NO_TRADE),
             Fault("", "orders that are not filled", details["waiting"].to_numpy()),
+            Fault("status", _UNCLEAR_REASON, details["unclear"].to_numpy(), tolerated=False),
             Fault("", "cancelled rows", cancelled & ~has_id),
             Fault("", "rows with a quantity of zero", (quantities == 0) & ~has_id),
             Fault("side", "rows that say neither buy nor sell", unknown & (quantities != 0)),
