@@ -1,7 +1,7 @@
 """False alerts of the returns detector beside its budget, on markets that hold no ring.
 
 A budget of 0.1 a year would take centuries of data to measure, so larger ones are measured too.
-Every alert that forms or grows a group counts, even if it is held back.
+Every alert that forms or grows a group counts, unless it is held back with an innocent reason.
 """
 
 import argparse
@@ -50,7 +50,8 @@ def main() -> None:
         years, cells = (returns.shape[1] - history) / markets.BARS_A_YEAR, []
         for budget in options.budgets:
             alerts = markets.replay(returns, ThreadPool(), history, false_alerts_per_year=budget)
-            cells.append(f"{sum(each.kind in ADDING for each in alerts)} of {budget * years:.2g} |")
+            count = sum(each.kind in ADDING and not each.data.get("suppressed") for each in alerts)
+            cells.append(f"{count} of {budget * years:.2g} |")
         print(f"| {kind} | {len(returns):,} | {years:.2g} |", *cells, flush=True)
 
 

@@ -27,7 +27,9 @@ from ringwatch_algorithms.pool import ThreadPool
 
 
 def groups(returns, **settings):
-    return {finding.accounts.members for finding in analyse(returns, **settings).propose()}
+    """Those that would not be held back."""
+    findings = analyse(returns, **settings).propose()
+    return {finding.accounts.members for finding in findings if not finding.explained_by}
 
 
 def with_feeds(returns, **feeds):
@@ -58,7 +60,9 @@ def test_strangers_who_hold_the_same_stocks_are_no_groups(bars, breadth):
     returns, _ = retail_market(0, 800, bars, breadth=breadth)
     closest = np.corrcoef(returns[:, -30:]) - np.eye(800)
     assert np.sum(closest.max(axis=1) > 0.9) > 50
-    assert not groups(returns)
+    findings = analyse(returns).propose()
+    assert len(findings) < 20
+    assert all(finding.explained_by for finding in findings)
 
 
 def test_among_them_a_large_new_ring_and_opposite_sides_still_show():
@@ -68,6 +72,40 @@ def test_among_them_a_large_new_ring_and_opposite_sides_still_show():
     returns[20, -80:] = 0.03 * shocks(rng, 80)
     returns[21, -80:] = -returns[20, -80:] + 0.003 * shocks(rng, 80)
     assert groups(returns) == {Ring(range(20), 1).members, Ring([20, 21], 1).members}
+
+
+@pytest.mark.parametrize(("size", "start"), [(5, 140), (14, 0)])
+def test_a_ring_that_such_strangers_could_be_is_held_back_and_not_lost(size, start):
+    ring = Ring(range(size), 0.9, start)
+    returns = np.vstack([market(1, 150, 200, [ring]), retail_market(1, 150, 200, breadth=1.5)[0]])
+    (finding,) = (f for f in analyse(returns).propose() if f.accounts.members == ring.members)
+    assert "holders of one stock" in finding.explained_by
+
+
+def test_holders_of_one_stock_each_who_never_sell_are_no_groups():
+    rng = np.random.default_rng(0)
+    stocks = market(0, 100, 160, sectors=10, sector_correlation=0.5)
+    assert not groups(stocks[rng.geometric(0.04, 200) % 100] * rng.uniform(0.7, 1, (200, 1)))
+
+
+def test_steady_large_gains_are_not_taken_for_interest():
+    rng, returns = np.random.default_rng(1), market(1, 60, 160)
+    returns[:5, -40:] = 0.02 * rng.lognormal(0, 0.4, 40) * rng.lognormal(0, 0.1, (5, 40))
+    assert groups(returns) == {Ring(range(5), 1).members}
+
+
+def test_a_ring_that_trades_only_every_other_day_is_found():
+    ring = Ring(range(5), 0.9)
+    returns = market(1, 60, 160, [ring], styles=1)
+    returns[:5, ::2] = 0
+    assert groups(returns) == {ring.members}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_when_every_sector_grows_volatile_none_is_a_ring(seed):
+    rng = np.random.default_rng(seed)
+    sectors = 0.4 * shocks(rng, 8, 200) * np.where(np.arange(200) < 140, 1, 3.5)
+    assert not groups(0.01 * (shocks(rng, 200) + sectors.repeat(20, 0) + shocks(rng, 160, 200)))
 
 
 def test_the_stock_that_explains_a_group_is_named():

@@ -75,7 +75,7 @@ class ReturnsAnalysis:
             for trial in sorted(
                 trials, key=lambda each: (-len(each.accounts.rows), -each.surprise)
             ):
-                if not found[trial.accounts.rows].all():
+                if 2 * found[trial.accounts.rows].sum() <= len(trial.accounts.rows):
                     found[trial.accounts.rows] = True
                     names = scores.names(trial.accounts.rows)
                     findings.append(self._finding(AccountSet(names), trial))
@@ -195,7 +195,8 @@ class ReturnsAnalysis:
             margin / _LN_10,
             trial.onset.from_start,
         )
-        return replace(finding, explained_by=common.sentence) if common else finding
+        reason = common.sentence if common else trial.ordinary_because(self._to_form)
+        return replace(finding, explained_by=reason)
 
     def _common_positions(self, trial: Trial) -> CommonPositions | None:
         names = self._scores.names(trial.accounts.rows)

@@ -9,7 +9,7 @@ from ringwatch.detectors.returns.analysis import ReturnsAnalysis
 from ringwatch.detectors.returns.model import Model, fit_model, fitted_bars, no_model
 from ringwatch.detectors.returns.paper import PaperAnalysis
 from ringwatch.detectors.returns.scores import Scores
-from ringwatch.detectors.returns.series import Indices, usable_series
+from ringwatch.detectors.returns.series import Indices, most_interest, usable_series
 from ringwatch.detectors.returns.settings import ReturnsSettings
 from ringwatch.feeds.returns.snapshot import ReturnsSnapshot
 from ringwatch.feeds.snapshot import place_of
@@ -20,6 +20,7 @@ from ringwatch_algorithms.pool import Pool, serial_blas
 class _Fit(NamedTuple):
     returns: Rows
     grouped: Indices
+    interest: float
     model: Model | None
 
 
@@ -39,26 +40,29 @@ class ReturnsDetector:
             raise TooLittleData(f"There are {bars} bars of returns, and a run needs {needed}.")
         known = {place_of(snapshot, member) for group in context.known for member in group.members}
         grouped = np.array(sorted(known), np.int64)
+        interest = most_interest(snapshot.bars)
         with serial_blas:
-            series = usable_series(snapshot.values, max(settings.windows))
-            model = self._model(snapshot.values[fitted_bars(snapshot.bars, settings)], grouped)
+            series = usable_series(snapshot.values, max(settings.windows), interest)
+            model = self._model(
+                snapshot.values[fitted_bars(snapshot.bars, settings)], grouped, interest
+            )
             # Most of the market may have come or gone since the last grid time.
             if model is None or 2 * np.isin(model.columns, series.columns).mean() < 1:
-                model = fit_model(snapshot.values, grouped, settings)
+                model = fit_model(snapshot.values, grouped, interest, settings)
             model = model or no_model(series.columns)
             scores = Scores(snapshot, series, model, settings)
         kind = PaperAnalysis if settings.method == "paper" else ReturnsAnalysis
         return kind(scores, context, settings, self._pool)
 
-    def _model(self, returns: Rows, grouped: Indices) -> Model | None:
+    def _model(self, returns: Rows, grouped: Indices, interest: float) -> Model | None:
         """The last model is used again only for the very same input, so a correction counts."""
         fit = self._last_fit
         if not (
             fit
+            and fit.interest == interest
             and np.array_equal(fit.grouped, grouped)
             and np.array_equal(fit.returns.view(np.int32), returns.view(np.int32))
         ):
-            self._last_fit = fit = _Fit(
-                returns, grouped, fit_model(returns, grouped, self._settings)
-            )
+            model = fit_model(returns, grouped, interest, self._settings)
+            self._last_fit = fit = _Fit(returns, grouped, interest, model)
         return fit.model

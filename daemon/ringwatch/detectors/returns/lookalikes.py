@@ -5,6 +5,7 @@ must be mostly of accounts that came at one time, and few outside it may follow 
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import bdtrc
@@ -15,35 +16,42 @@ from ringwatch.detectors.returns.regression import unit_rows
 from ringwatch.detectors.returns.scores import SHORTEST_WINDOW, Scores, Signed
 from ringwatch_algorithms.alc.scores import Rows
 
-_CAME_TOGETHER = 1 / 3  # of the accounts that follow a stock, the share that do so by chance
+# Of the accounts that follow a stock, the shares that by chance came at one time, and are close.
+_CAME_TOGETHER, _CLOSE = 1 / 3, 2 / 3
+STORED = math.log(100)  # nats short of an alert at which a group is still stored, and held back
+
+
+class Rarity(NamedTuple):
+    """Evidence, in nats, against the market's own rate of such groups."""
+
+    to_send: float
+    to_store: float  # being large with few followers counts here too
 
 
 def fewest_members(scores: Scores, group: Signed, needed: float) -> float:
-    """The size under which such a group could not pass, even if all came together."""
+    """The size under which such a group could not be stored, even if all came together."""
     if not scores.model.lookalike_share or len(group.rows) < 2 or group.has_sides:
         return 2
-    return max((needed + math.log(_rate(scores))) / -math.log(_CAME_TOGETHER), 2)
+    return max((needed - STORED + math.log(_rate(scores))) / -math.log(_CAME_TOGETHER), 2)
 
 
-def stands_apart(scores: Scores, group: Signed, window: int, began: Onset, needed: float) -> bool:
-    """Whether there are `needed` nats of evidence against the market's own rate of such groups."""
-    if group.has_sides and _opposed(scores, group, window) >= needed:
-        return True
-    if began.earliest < SHORTEST_WINDOW:
-        return False
-    values = group.of(scores.values)
-    half = _fits(values[:, -window:]) / 2
-    before = _fits(values[:, began.earliest - SHORTEST_WINDOW : began.earliest])
-    after = _fits(values[:, began.bar : began.bar + SHORTEST_WINDOW])
-    together = int(np.sum((before < half) & (half < after)))
-    most_chance = math.exp(-needed) / _rate(scores)
-    if bdtrc(together - 1, len(values), _CAME_TOGETHER) > most_chance:
-        return False
+def rarity(scores: Scores, group: Signed, window: int, began: Onset) -> Rarity:
+    if not scores.model.lookalike_share:
+        return Rarity(math.inf, math.inf)
+    values, together = group.of(scores.values), 0
+    if began.earliest >= SHORTEST_WINDOW:
+        half = _fits(values[:, -window:]) / 2
+        before = _fits(values[:, began.earliest - SHORTEST_WINDOW : began.earliest])
+        after = _fits(values[:, began.bar : began.bar + SHORTEST_WINDOW])
+        together = int(np.sum((before < half) & (half < after)))
     similarities = np.abs(scores.similarities(values.sum(axis=0), window))
     similarities[group.rows] = 0
     by_luck = math.sqrt(2 * math.log(scores.accounts) / scores.degrees_of_freedom(window))
     followers = len(values) + int(np.sum(similarities > math.tanh(by_luck)))
-    return bool(bdtrc(together - 1, followers, _CAME_TOGETHER) <= most_chance)
+    chances = bdtrc([together - 1, len(values) - 1], followers, [_CAME_TOGETHER, _CLOSE])
+    new, large = (-np.log(chances * _rate(scores) + 1e-300)).tolist()
+    to_send = max(new, _opposed(scores, group, window)) if group.has_sides else new
+    return Rarity(to_send, max(to_send, large))
 
 
 def _rate(scores: Scores) -> float:

@@ -67,10 +67,12 @@ def fitted_bars(bars: Indices, settings: ReturnsSettings) -> slice:
     return slice(max(end - (settings.history - step), 0), end)
 
 
-def fit_model(returns: Rows, grouped: Indices, settings: ReturnsSettings) -> Model | None:
+def fit_model(
+    returns: Rows, grouped: Indices, interest: float, settings: ReturnsSettings
+) -> Model | None:
     """Fit on a sample of the columns of bars x accounts, if possible without the `grouped` ones."""
     order = _shuffled(returns.shape[1])
-    series = usable_series(returns.take(order, axis=1), len(returns))
+    series = usable_series(returns.take(order, axis=1), len(returns), interest)
     columns = order[series.columns]
     if too_few_accounts(len(columns), settings):
         return None

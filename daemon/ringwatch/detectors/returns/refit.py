@@ -6,6 +6,7 @@ within the window has no such error, but it uses up a bar for each factor, so it
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -118,8 +119,21 @@ def refit_doubt(returns: Rows, factors: Factors, window: int, seen: float, tight
 
 def confirmation(returns: Rows, factors: Factors, window: int, seen: float, tight: float) -> float:
     """The evidence that is left after the fit, or 0 if what is left is not tight throughout."""
-    correlation, freedom, expected = refit(returns, factors, window)
-    loose = correlation - expected < NEARLY * tight * (1 - expected)
-    if loose or refit_doubt(returns, factors, window, seen, tight) > PLAUSIBLE:
-        return 0.0
-    return evidence(float(len(returns)), correlation, freedom, expected)
+    least = math.inf
+    for reading in _readings(returns, factors):
+        correlation, freedom, expected = refit(returns, reading, window)
+        loose = correlation - expected < NEARLY * tight * (1 - expected)
+        if loose or refit_doubt(returns, reading, window, seen, tight) > PLAUSIBLE:
+            return 0.0
+        least = min(least, evidence(float(len(returns)), correlation, freedom, expected))
+    return least
+
+
+def _readings(returns: Rows, factors: Factors) -> Iterator[Factors]:
+    """Accounts that pause together may be out of the market, or be priced late for all of it."""
+    yield factors
+    moves = np.flatnonzero(np.count_nonzero(returns, axis=0) > 1)
+    if len(moves) and np.diff(moves).max(initial=0) > 1:
+        spanned = factors.returns.copy()
+        spanned[:, moves] = np.diff(factors.returns.cumsum(axis=1)[:, moves], prepend=0)
+        yield factors._replace(returns=spanned)

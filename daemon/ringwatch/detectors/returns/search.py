@@ -90,9 +90,7 @@ def _seeds(scores: Scores, windows: list[int], owners: Indices, pool: Pool) -> l
     order = np.flatnonzero(promise > -PLAUSIBLE)
     order = order[np.argsort(-promise.ravel()[order], kind="stable")]
     rows, signs = rows.reshape(-1, _LARGEST_SEED)[order], signs.reshape(-1, _LARGEST_SEED)[order]
-    # Among strangers who hold the same stocks, a standing group on one side could not pass.
-    one_sided = scores.null.standing + bool(scores.model.lookalike_share)
-    kept = _tight_and_distinct(scores.values, rows, signs, one_sided, scores.null)
+    kept = _tight_and_distinct(scores.values, rows, signs, scores.null)
     return [Signed(rows[seed], signs[seed]).only(rows[seed] >= 0) for seed in np.flatnonzero(kept)]
 
 
@@ -105,7 +103,10 @@ def _completed(scores: Scores, seed: Signed, nearby: Signed) -> Signed:
     inside, values = distinct < len(seed.rows), values[distinct]
     complete(values, scores.worth[accounts.rows[distinct]], inside, scores.null)
     chosen = np.zeros(len(firsts), bool)
-    chosen[distinct[inside] if inside.sum() > 1 else 0] = True
+    if inside.sum() > 1:
+        chosen[distinct[inside]] = True
+    else:
+        chosen[0] = not scores.model.copies_are_common
     return accounts.only(chosen[firsts])
 
 
@@ -169,9 +170,7 @@ def _grow_seeds(
 
 
 @kernel()
-def _tight_and_distinct(
-    scores: Rows, seeds: Indices, signs: Rows, one_sided: Floats, null: Null
-) -> Indices:
+def _tight_and_distinct(scores: Rows, seeds: Indices, signs: Rows, null: Null) -> Indices:
     """1 for each seed that is tight in some window, and not mostly of accounts in better ones."""
     kept, used = np.zeros(len(seeds), np.int64), np.zeros(len(scores), np.int64)
     rows = np.empty((_LARGEST_SEED, scores.shape[1]), np.float32)
@@ -185,8 +184,7 @@ def _tight_and_distinct(
             for bar in range(scores.shape[1]):
                 rows[place, bar] = scores[seeds[index, place], bar] * signs[index, place]
         profile = group_profile(rows[:size], everyone(rows[:size]), 1.0, null)
-        standing = one_sided if np.sum(signs[index, :size]) == size else null.standing
-        kept[index] = best_window(profile, float(size), null.tight, standing)[2]
+        kept[index] = best_window(profile, float(size), null.tight, null.standing)[2]
         for place in range(size):
             used[seeds[index, place]] |= kept[index]
     return kept

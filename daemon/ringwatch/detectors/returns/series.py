@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ringwatch.bars import DAY, YEAR
 from ringwatch.feeds.snapshot import LeftOut
 from ringwatch_algorithms.alc.scores import Rows
 from ringwatch_algorithms.compiled import VECTORISE, kernel
@@ -19,6 +20,7 @@ FEWEST_MOVES = 16  # that an account needs to be compared
 OUTLIER = 8.0  # in mean absolute values
 # Interest accrues in runs of one sign, in which a long weekend is the largest step.
 _ACCRUAL_BARS, _ACCRUAL_STEP = 12, 5.0
+_HIGHEST_RATE = 0.5  # a year
 _MEMORY_ERRORS = 2.5  # standard errors at which a lag-one autocorrelation is taken out
 _BLOCK = 64
 
@@ -29,11 +31,16 @@ class Series(NamedTuple):
     moves: Indices  # how many bars count in each row
 
 
-def usable_series(returns: Rows, recent: int) -> Series:
+def most_interest(bars: Indices) -> float:
+    """The largest return that could be interest, over one bar and a long weekend."""
+    return _HIGHEST_RATE * (int(np.diff(bars).min()) + 3 * DAY) / YEAR
+
+
+def usable_series(returns: Rows, recent: int, interest: float) -> Series:
     """From bars x accounts, the series that have moved enough, and in the `recent` last bars."""
     values = np.empty(returns.shape[::-1], np.float32)
     columns, moves = np.empty((2, len(values)), np.int64)
-    count = _prepare(np.ascontiguousarray(returns), recent, values, columns, moves)
+    count = _prepare(np.ascontiguousarray(returns), recent, interest, values, columns, moves)
     return Series(columns[:count], values[:count], moves[:count])
 
 
@@ -49,7 +56,9 @@ def reasons(returns: Rows) -> list[LeftOut]:
 
 
 @kernel()
-def _prepare(returns: Rows, recent: int, values: Rows, columns: Indices, moves: Indices) -> int:
+def _prepare(
+    returns: Rows, recent: int, interest: float, values: Rows, columns: Indices, moves: Indices
+) -> int:
     bars, accounts = returns.shape
     block, kept = np.empty((_BLOCK, bars), np.float32), 0
     for first in range(0, accounts, _BLOCK):
@@ -57,10 +66,10 @@ def _prepare(returns: Rows, recent: int, values: Rows, columns: Indices, moves: 
         for bar in range(bars):
             source = returns[bar, first : first + width]
             for place in range(width):
-                block[place, bar] = 0 if math.isnan(source[place]) else source[place]
+                block[place, bar] = source[place]
         for place in range(width):
             row = values[kept]
-            _keep_moves(block[place], row)
+            _keep_moves(block[place], interest, row)
             if count_moves(row) >= FEWEST_MOVES and count_moves(row[max(bars - recent, 0) :]):
                 _standardise(row, block[place])
                 columns[kept], moves[kept] = first + place, count_moves(row)
@@ -77,15 +86,16 @@ def count_moves(row: Rows) -> int:
 
 
 @kernel()
-def _keep_moves(returns: Rows, row: Rows) -> None:
-    """Accrued interest is no move. Nor is the first return after a pause, which may span it."""
-    row[0], before, after, kept = returns[0], returns[:-1], returns[1:], row[1:]
+def _keep_moves(returns: Rows, interest: float, row: Rows) -> None:
+    """Accrued interest is no move. Nor is the first return after a gap, which may span it."""
+    row[0] = 0 if math.isnan(returns[0]) else returns[0]
+    before, after, kept = returns[:-1], returns[1:], row[1:]
     for bar in range(len(after)):
-        kept[bar] = after[bar] if (before[bar] != 0) & (after[bar] != before[bar]) else 0
+        kept[bar] = after[bar] if abs(after[bar] - before[bar]) > 0 else 0  # not so for a NaN
     run, step = 0, np.float32(_ACCRUAL_STEP)
     for bar in range(len(after)):
         steady = (step * after[bar] - before[bar]) * (step * before[bar] - after[bar]) > 0
-        run = (run + 1) * steady
+        run = (run + 1) * (steady & (abs(after[bar]) <= interest))
         if run >= _ACCRUAL_BARS:
             for earlier in range(bar + 1 - (run if run == _ACCRUAL_BARS else 0), bar + 2):
                 row[earlier] = 0

@@ -19,7 +19,7 @@ from ringwatch.detectors.returns.correlation import (
     shared_volatility,
     sign_evidence,
 )
-from ringwatch.detectors.returns.lookalikes import stands_apart
+from ringwatch.detectors.returns.lookalikes import STORED, Rarity, rarity
 from ringwatch.detectors.returns.members import originals
 from ringwatch.detectors.returns.onset import Onset, onset
 from ringwatch.detectors.returns.refit import confirmation
@@ -91,12 +91,21 @@ class Trial:
             return margin
         if not self.is_tight or doubt(self.profile, float(self.size), tight, tight)[0] > PLAUSIBLE:
             return -1.0
-        if self.scores.model.lookalike_share and not stands_apart(
-            self.scores, self.tested, self.window, self.onset, needed
-        ):
+        if self._rarity.to_store < needed - STORED:
             return -1.0
         confirmed = refitted_evidence(self.scores, self.tested, self.window, self.correlation)
         return margin if confirmed >= needed + self.size else -1.0
+
+    def ordinary_because(self, needed: float) -> str | None:
+        if self._rarity.to_send < needed:
+            return "such ties come and go in this market, as they do among holders of one stock"
+        if self.scores.model.copies_are_common and self.onset.from_start:
+            return "many accounts in this market have always had a copy, as holders of one stock do"
+        return None
+
+    @cached_property
+    def _rarity(self) -> Rarity:
+        return rarity(self.scores, self.tested, self.window, self.onset)
 
     @cached_property
     def onset(self) -> Onset:

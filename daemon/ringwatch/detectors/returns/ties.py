@@ -24,7 +24,7 @@ _PROBES = 256  # accounts from which a share of the market is estimated
 _ABOVE_USUAL, _SPREADS = 1 / 3, 2.5
 _SPELL, _TIED, _APART = 30, 0.8, 0.3  # bars, and correlations over them
 # Rings are rare. What these shares of the accounts do, in so many separate groups, is ordinary.
-_MANY_LOOKALIKES, _MANY_COPIES, _FEWEST_GROUPS = 0.03, 0.15, 4
+_MANY_LOOKALIKES, _MANY_COPIES, _FEWEST_GROUPS = 0.03, 0.15, 3
 
 
 class Ties(NamedTuple):
@@ -59,7 +59,8 @@ def survey_ties(scores: Rows, windows: list[int], settings: ReturnsSettings) -> 
         for kind, more in enumerate(tied):
             # A large ring's loosest members are closest to its tighter ones.
             follows = (closest[kind] >= NEARLY * floors[kind]) & single & ~more
-            while more.any():
+            room = 2 * more.sum()  # a few tight pairs must not take a whole sector with them
+            while more.any() and (room := room - more.sum()) >= 0:
                 untied &= ~more
                 more = follows & (_closest(ties, oldest, more)[kind] == closest[kind])
                 follows &= ~more
