@@ -65,6 +65,18 @@ def test_strangers_who_hold_the_same_stocks_are_no_groups(bars, breadth):
     assert all(finding.explained_by for finding in findings)
 
 
+def test_nor_are_they_sent_while_the_history_is_still_short():
+    alerts = replay(retail_market(0, 150, 120, breadth=2, stocks=100)[0])
+    assert not [alert for alert in alerts if not alert.held]
+
+
+@pytest.mark.parametrize("short", [1, 30])
+def test_nor_are_they_with_those_who_are_short_of_the_same_stocks(short):
+    returns, _ = retail_market(2, 300, 200, breadth=1.5, stocks=100)
+    returns[:short] *= -1
+    assert not groups(returns)
+
+
 def test_among_them_a_large_new_ring_and_opposite_sides_still_show():
     returns, _ = retail_market(1, 800, 200)
     rng = np.random.default_rng(0)

@@ -18,7 +18,7 @@ from ringwatch_algorithms.alc.scores import Rows
 
 # Of the accounts that follow a stock, the shares that by chance came at one time, and are close.
 _CAME_TOGETHER, _CLOSE = 1 / 3, 2 / 3
-STORED = math.log(100)  # nats short of an alert at which a group is still stored, and held back
+STORED = math.log(300)  # nats short of an alert at which a group is still stored, and held back
 
 
 class Rarity(NamedTuple):
@@ -50,7 +50,11 @@ def rarity(scores: Scores, group: Signed, window: int, began: Onset) -> Rarity:
     followers = len(values) + int(np.sum(similarities > math.tanh(by_luck)))
     chances = bdtrc([together - 1, len(values) - 1], followers, [_CAME_TOGETHER, _CLOSE])
     new, large = (-np.log(chances * _rate(scores) + 1e-300)).tolist()
-    to_send = max(new, _opposed(scores, group, window)) if group.has_sides else new
+    # A stock's holders and one who is short of it are two sides too, but very uneven ones.
+    even = 2 * abs(group.signs.sum()) < len(values) == followers
+    to_send = new
+    if even and not scores.model.opposed_share:
+        to_send = max(new, _opposed(scores, group, window))
     return Rarity(to_send, max(to_send, large))
 
 

@@ -16,7 +16,7 @@ from ringwatch.detectors.returns.settings import ReturnsSettings
 from ringwatch.detectors.returns.ties import (
     FEWEST_ACCOUNTS,
     least_tied,
-    lookalike_share,
+    lookalike_shares,
     survey_ties,
 )
 from ringwatch_algorithms.alc.scores import Rows
@@ -38,6 +38,7 @@ class Model:
     # The share of accounts that have been tied to another for a while, and are no longer. It is 0
     # if they are so few that they could be rings that have ended.
     lookalike_share: float
+    opposed_share: float  # the same for ties of opposite sign, as where some sell short
 
 
 def too_few_accounts(accounts: int, settings: ReturnsSettings) -> str | None:
@@ -76,28 +77,32 @@ def fit_model(
     columns = order[series.columns]
     if too_few_accounts(len(columns), settings):
         return None
-    free = np.flatnonzero(~np.isin(columns, grouped))
-    chosen = (free if 2 * len(free) >= FEWEST_ACCOUNTS else np.arange(len(columns)))[:_SAMPLE]
-    columns, rows = columns[chosen], series.values[chosen]
+    columns, rows = columns[:_SAMPLE], series.values[:_SAMPLE]
+    free = ~np.isin(columns, grouped)
+    free |= 2 * free.sum() < FEWEST_ACCOUNTS
     rows = tamed(rows, bar_scales(rows))
-    scores = beyond_market(rows, least_tied(rows)) if settings.max_factors else rows.copy()
-    to_scores(scores, bar_scales(scores))
+    market = least_tied(rows[free])
+    scores = beyond_market(rows, market) if settings.max_factors else rows.copy()
+    to_scores(scores, bar_scales(scores[free]))
 
+    share, opposed = lookalike_shares(rows, scores, market, free)
     windows = measured_windows(settings, len(returns))
-    ties, share = survey_ties(scores, windows, settings), lookalike_share(scores)
+    columns, rows, ties = columns[free], rows[free], survey_ties(scores[free], windows, settings)
     kept, most = ties.untied, settings.max_factors
     if share:  # further components would be parts of single stocks
         most = min(most, _BROAD_FACTORS)
     if 2 * kept.sum() < FEWEST_ACCOUNTS:
         kept, most = np.ones(len(rows), bool), min(most, 1)
     weights, loadings = factor_weights(rows[kept], most)
-    return Model(columns[kept], weights, loadings, windows, ties.standing, ties.many_copies, share)
+    return Model(
+        columns[kept], weights, loadings, windows, ties.standing, ties.many_copies, share, opposed
+    )
 
 
 def no_model(columns: Indices) -> Model:
     """For a market too small to estimate. Its accounts can still be looked at as they are."""
     weights, loadings = np.ones(len(columns), np.float32), np.zeros((0, len(columns)), np.float32)
-    return Model(columns, weights, loadings, [1], np.ones(1), False, 0.0)
+    return Model(columns, weights, loadings, [1], np.ones(1), False, 0.0, 0.0)
 
 
 @lru_cache(maxsize=1)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
+from ringwatch.detectors.returns.factors import beyond_market
 from ringwatch.detectors.returns.regression import unit_rows
 from ringwatch.detectors.returns.settings import ReturnsSettings
 from ringwatch_algorithms.alc.scores import Rows
@@ -68,24 +69,41 @@ def survey_ties(scores: Rows, windows: list[int], settings: ReturnsSettings) -> 
     return Ties(untied, standing, bool(many))
 
 
-def lookalike_share(scores: Rows) -> float:
-    """The share of accounts that were tied to another for a while, if that is ordinary, or else 0.
+def lookalike_shares(rows: Rows, scores: Rows, market: Rows, free: Mask) -> tuple[float, float]:
+    """The shares of accounts that moved with, and against, another for a while. Each is 0 unless
+    that is ordinary.
 
-    Strangers who hold the same stock are tied until one sells. Rings and sectors stay tied.
+    Strangers who hold the same stock are tied until one sells. Rings and sectors stay tied. Copies
+    show it soonest, and count even in tracked groups, which may be just such strangers.
     """
-    accounts, bars = scores.shape
-    window, spells = min(_SPELL, bars // 2), []
-    for end in range(bars, window - 1, -window):
-        units = unit_rows(np.ascontiguousarray(scores[:, end - window : end]), window)
-        spells.append(units * (2 * np.count_nonzero(units, axis=1) > window)[:, None])
+    bars = rows.shape[1]
+    long, short = min(_SPELL, bars // 2), min(_SPELL // 2, bars // 4)
+    spells = [scores[free, end - long : end] for end in range(bars, long - 1, -long)]
+    parts = [slice(end - short, end) for end in range(bars, short - 1, -short)]
+    brief = [beyond_market(np.ascontiguousarray(rows[:, p]), market[:, p]) for p in parts]
+    # Real industries also draw together now and then, though never as closely as copies.
+    share = _passing_share(spells, _TIED, 1)
+    share = max(share * (share >= 3 * _MANY_LOOKALIKES), _passing_share(brief, COPY, 1))
+    return share, share and max(_passing_share(spells, _TIED, -1), _passing_share(brief, COPY, -1))
+
+
+def _passing_share(spells: list[Rows], tied: float, sign: int) -> float:
+    """Of ties in an earlier spell that are gone in the first, which is the latest."""
+    accounts, window = spells[0].shape
+    spells = [
+        unit_rows(spell, window) * (2 * np.count_nonzero(spell, axis=1) > window)[:, None]
+        for spell in map(np.ascontiguousarray, spells)
+    ]
     # Chance may give a tenth of the share that counts.
     t = float(stdtrit(window - 2, _MANY_LOOKALIKES / 10 / accounts / len(spells)))
-    tight = max(-t / math.sqrt(window - 2 + t * t), _TIED)
+    tight = max(-t / math.sqrt(window - 2 + t * t), tied)
     ended: set[int] = set()
     groups: set[int] = set()  # each by its first account
     for units in spells[1:]:
-        first, second = np.divmod(np.flatnonzero(units[:_PROBES] @ units.T >= tight), accounts)
-        ties = np.array([np.vecdot(other[first], other[second]) for other in spells])
+        first, second = np.divmod(
+            np.flatnonzero(sign * units[:_PROBES] @ units.T >= tight), accounts
+        )
+        ties = sign * np.array([np.vecdot(other[first], other[second]) for other in spells])
         ties[ties == 0] = 1  # a spell in which one was absent does not part them
         loosest = np.sort(ties, axis=0)[: len(spells) // 2].mean(axis=0)
         apart = first[(ties[0] < _APART) & (loosest < _APART / 2)]
