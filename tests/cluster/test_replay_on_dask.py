@@ -9,7 +9,7 @@ from ringwatch.cli.app import app
 
 
 def test_replay_gives_the_same_alerts_on_a_cluster(cluster, tmp_path):
-    returns = np.random.default_rng(0).standard_normal((700, 90))
+    returns = np.random.default_rng(0).standard_normal((1100, 90))
     returns[[3, 300, 600, 699], 55:] += 3 * np.random.default_rng(1).standard_normal(35)
     days = np.datetime64("2026-01-01") + np.arange(90)
     columns = {f"A{row}": 0.01 * series for row, series in enumerate(returns)}

@@ -36,8 +36,8 @@ def test_only_missing_topics_are_created(kafka):
     with open_admin(kafka) as admin:
         found = describe_topics(admin, [*kafka.topics.values(), kafka.alerts_topic])
     counts = {name: topic.partitions for name, topic in found.items()}
-    assert counts == {kafka.returns_topic: 2, kafka.holdings_topic: 3}
-    assert len({topic.id for topic in found.values()}) == 2
+    assert counts == {kafka.returns_topic: 2, kafka.holdings_topic: 3, kafka.trades_topic: 3}
+    assert len({topic.id for topic in found.values()}) == 3
 
 
 def test_a_large_topic_takes_the_longest_message(kafka):

@@ -63,7 +63,7 @@ def test_health_checks_answer_through_a_slow_start_and_an_endless_run(tmp_path):
     slowed = """
         import os, time
         from ringwatch.cli.app import main
-        from ringwatch.engine.watch import Watch
+        from ringwatch.engine.runner import DetectorRunner
         from ringwatch.store.database import Database
 
         def prepare(self, really=Database._prepare):
@@ -75,7 +75,7 @@ def test_health_checks_answer_through_a_slow_start_and_an_endless_run(tmp_path):
             while True:
                 pass
 
-        Database._prepare, Watch.run = prepare, run
+        Database._prepare, DetectorRunner.run = prepare, run
         main()
     """
     env = {"TMPDIR": str(tmp_path)}

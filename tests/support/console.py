@@ -60,10 +60,10 @@ def make_alert(key, group="g1", members="abc", detector="returns", held=False, d
     return Alert(key, kind, FIRST_DAY + day * DAY, group, data, detector, members, parents, held)
 
 
-def store(database, *alerts, exhibit=None, accounts=()):
+def store(database, *alerts, chart_data=None, accounts=()):
     with database.write() as sql:
         for alert in alerts:
-            insert_alert(sql, alert, exhibit)
+            insert_alert(sql, alert, chart_data)
         sql.executemany("REPLACE INTO accounts VALUES (?, ?, ?, 0, '')", accounts)
 
 

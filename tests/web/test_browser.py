@@ -118,7 +118,7 @@ def test_names_and_ids_stay_text(page, database, client):
     data = {"summary": markup, "instruments": [markup], "priority_reason": markup, "case": markup}
     alert = make_alert("a1", markup, members, evidence=evidence, **data)
     store(database, make_alert("a0", "g0", members, "trades", evidence=evidence, **data))
-    store(database, alert, exhibit=make_exhibit(members), accounts=[(markup, markup, markup)])
+    store(database, alert, chart_data=make_exhibit(members), accounts=[(markup, markup, markup)])
     signed = dict.fromkeys(SIGNED, markup) | {"group": markup}
     for path, fields in [
         ("reviews", {"state": "in_review"}),

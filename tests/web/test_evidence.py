@@ -21,8 +21,8 @@ from tests.support.console import (
 )
 
 
-def page_of(database, client, members="abc", exhibit=None, **data):
-    store(database, make_alert("a1", members=members, **data), exhibit=exhibit)
+def page_of(database, client, members="abc", chart_data=None, **data):
+    store(database, make_alert("a1", members=members, **data), chart_data=chart_data)
     return client.get("/alerts/a1")
 
 
@@ -64,9 +64,9 @@ def test_a_detector_with_no_panel_of_its_own_shows_all_of_its_evidence(database,
 
 def test_a_chart_names_the_members_that_it_leaves_out(database, client):
     members = [f"m{number:02}" for number in range(22)]
-    evidence, exhibit = make_evidence(members[:20]), make_exhibit([*members[3:], "gone"])
+    evidence, chart_data = make_evidence(members[:20]), make_exhibit([*members[3:], "gone"])
     page = page_of(
-        database, client, members, exhibit, evidence=evidence, joined=["m21"], left=["gone"]
+        database, client, members, chart_data, evidence=evidence, joined=["m21"], left=["gone"]
     )
     assert "Shows 20 of the 22 members. Not shown: m21 (joined), m20" in text_of(page)
     assert "Shows 19 of the 22 members. Not shown: m00 , m01 , m02" in text_of(page)
@@ -74,9 +74,9 @@ def test_a_chart_names_the_members_that_it_leaves_out(database, client):
 
 
 def test_one_who_left_is_no_member_in_the_heat_map_or_the_holdings(database, client):
-    exhibit = make_exhibit("abz")
-    exhibit["holdings"]["b"] = {"time": TIMES[0], "position_count": 1, "positions": {"Z": 1.0}}
-    page = page_of(database, client, "ab", exhibit, left=["z"], kind="shrank")
+    chart_data = make_exhibit("abz")
+    chart_data["holdings"]["b"] = {"time": TIMES[0], "position_count": 1, "positions": {"Z": 1.0}}
+    page = page_of(database, client, "ab", chart_data, left=["z"], kind="shrank")
     assert section(page, "correlations").count("<rect") == 4
     assert "No two members share a position" in text_of(page)
     # The older portfolio has its own date.
@@ -99,7 +99,7 @@ def test_a_long_table_drops_no_row_and_leaves_no_column_blank():
 
 def test_a_chart_that_starts_after_its_window_says_so(database, client):
     evidence = {"window": {"bars": 250, "start": "2001-01-01T00:00:00Z", "end": TIMES[-1]}}
-    shown = text_of(page_of(database, client, exhibit=make_exhibit("abc"), evidence=evidence))
+    shown = text_of(page_of(database, client, chart_data=make_exhibit("abc"), evidence=evidence))
     assert f"began on 2001-01-01, but returns were kept only from {TIMES[0][:10]}" in shown
 
 
@@ -123,8 +123,8 @@ def test_p_values_are_rounded_sensibly(log, written):
 
 
 def test_returns_compound_from_the_start_of_the_window():
-    exhibit = {"times": TIMES[:4], "returns": {"a": [0.5, None, 0.1, 0.1]}}
-    chart = chart_returns(exhibit, {"start": TIMES[2], "end": TIMES[3]})
+    chart_data = {"times": TIMES[:4], "returns": {"a": [0.5, None, 0.1, 0.1]}}
+    chart = chart_returns(chart_data, {"start": TIMES[2], "end": TIMES[3]})
     assert chart.lines[0].change == pytest.approx(0.21)
     assert chart.lines[0].path.count("M") == 2
     assert chart.window == ((chart.left + chart.right) / 2, chart.right)
@@ -135,8 +135,8 @@ def test_returns_compound_from_the_start_of_the_window():
     st.integers(0, 59),
 )
 def test_any_returns_stay_inside_the_chart(values, start):
-    exhibit = {"times": TIMES[: len(values)], "returns": {"a": values}}
-    chart = chart_returns(exhibit, {"start": TIMES[start], "end": TIMES[-1]})
+    chart_data = {"times": TIMES[: len(values)], "returns": {"a": values}}
+    chart = chart_returns(chart_data, {"start": TIMES[start], "end": TIMES[-1]})
     for x, y in re.findall(r"[ML]([^ ]+) ([^MLh]+)", chart.lines[0].path) if chart else ():
         assert ReturnsChart.left <= float(x) <= ReturnsChart.right
         assert ReturnsChart.top <= float(y) <= ReturnsChart.bottom
@@ -144,8 +144,8 @@ def test_any_returns_stay_inside_the_chart(values, start):
 
 def test_raw_correlations_use_the_bars_that_both_reported():
     a, b = np.random.default_rng(0).normal(size=(2, 30)).tolist()
-    exhibit = {"returns": {"a": a, "b": [None] * 5 + b[5:], "flat": [0.01] * 30}}
-    rows = map_correlations({}, exhibit, ["a", "b", "flat"]).rows
+    chart_data = {"returns": {"a": a, "b": [None] * 5 + b[5:], "flat": [0.01] * 30}}
+    rows = map_correlations({}, chart_data, ["a", "b", "flat"]).rows
     assert rows[0][1].value == pytest.approx(np.corrcoef(a[5:], b[5:])[0, 1])
     assert rows[0][2].value is None
 

@@ -16,7 +16,9 @@ from tests.support.console import (
 
 def test_an_alerts_page_and_its_export_show_the_evidence(database, client):
     alert = make_alert("a1", evidence=make_evidence("abc"), joined=["c"], left=["z"])
-    store(database, alert, exhibit=make_exhibit("abcz"), accounts=[("a", "华夏成长", "华夏基金")])
+    store(
+        database, alert, chart_data=make_exhibit("abcz"), accounts=[("a", "华夏成长", "华夏基金")]
+    )
     client.post("/api/v1/reviews", json=SIGNED | {"alert": "a1", "state": "escalated"})
     export = client.get("/api/v1/cases/a1")
     for answer in (client.get("/alerts/a1"), client.get("/cases/c1"), export):
@@ -54,11 +56,11 @@ def test_a_member_that_the_run_missed_is_not_called_an_outsider(database, client
 def test_any_part_of_the_evidence_may_be_missing(database, client, detector, whole):
     variants = [{}, None, *({**whole, key: None} for key in whole), *({k: whole[k]} for k in whole)]
     for number, evidence in enumerate(variants):
-        exhibit = make_exhibit("abc") if number % 2 else None
+        chart_data = make_exhibit("abc") if number % 2 else None
         store(
             database,
             make_alert(f"a{number}", detector=detector, evidence=evidence),
-            exhibit=exhibit,
+            chart_data=chart_data,
         )
         assert "None" not in text_of(client.get(f"/alerts/a{number}"))
 

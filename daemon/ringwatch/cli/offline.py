@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from ringwatch.cli.compiling import noting_compilation
 from ringwatch.cli.inputs import Inputs
 from ringwatch.cli.terminal import note, working
 from ringwatch.compute import open_pool
@@ -24,7 +25,7 @@ def load_files(engine: Engine, inputs: Inputs, settings: Settings) -> None:
 
 def scan_files(engine: Engine, inputs: Inputs, settings: Settings) -> list[Alert]:
     load_files(engine, inputs, settings)
-    with working("Scanning"):
+    with working("Scanning"), noting_compilation():
         alerts = offline.scan(engine)
     for line in offline.notes(engine):
         note(line)

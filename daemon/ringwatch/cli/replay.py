@@ -28,6 +28,7 @@ def replay(
     """
     from ringwatch.bars import format_short
     from ringwatch.catalog import FEEDS
+    from ringwatch.cli.compiling import noting_compilation
     from ringwatch.compute import open_pool
     from ringwatch.engine import offline
     from ringwatch.engine.engine import Engine
@@ -41,6 +42,7 @@ def replay(
     history, reference = inputs.read(settings), inputs.reference(settings)
     counts: Counter[str] = Counter()
     with ExitStack() as stack:
+        stack.enter_context(noting_compilation())
         store = None
         # Only the flag counts: a config file shared with the daemon names the daemon's own folder.
         if state:

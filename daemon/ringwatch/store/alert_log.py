@@ -13,7 +13,7 @@ from ringwatch.tracking.alerts import Alert
 def insert_alert(
     connection: sqlite3.Connection,
     alert: Alert,
-    exhibit: dict[str, Any] | None = None,
+    chart_data: dict[str, Any] | None = None,
     *,
     deliver: bool = True,
 ) -> None:
@@ -31,7 +31,7 @@ def insert_alert(
     if not cursor.rowcount:
         return
     seq = cursor.lastrowid
-    packed = zlib.compress(msgspec.json.encode(exhibit), 1) if exhibit else None
+    packed = zlib.compress(msgspec.json.encode(chart_data), 1) if chart_data else None
     event = alert.to_json(event_source(connection)).decode()
     connection.execute("INSERT INTO alert_bodies VALUES (?, ?, ?)", (seq, event, packed))
     connection.executemany(
@@ -43,5 +43,5 @@ def insert_alert(
     )
 
 
-def unpack_exhibit(packed: bytes | None) -> dict[str, Any]:
+def unpack_chart_data(packed: bytes | None) -> dict[str, Any]:
     return msgspec.json.decode(zlib.decompress(packed), type=dict) if packed else {}

@@ -109,5 +109,5 @@ def _shown(sql: Connection, key: str, whole: bool) -> ShownAlert:
     alert = groups.load_alert(sql, key)
     data = alert.event["data"]
     return ShownAlert(
-        alert, view_evidence(sql, alert.detector, data, alert.exhibit, alert.members, whole)
+        alert, view_evidence(sql, alert.detector, data, alert.chart_data, alert.members, whole)
     )

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from ringwatch.bars import to_datetime
-from ringwatch.store.alert_log import unpack_exhibit
+from ringwatch.store.alert_log import unpack_chart_data
 from ringwatch.store.queries.alerts import AlertItem, Selection, count_alerts, load_items
 from ringwatch.store.queries.paging import NotFound
 from ringwatch.store.queries.reviews import LogEntry, last_review
@@ -17,7 +17,7 @@ from ringwatch.store.queries.reviews import LogEntry, last_review
 @dataclass(frozen=True)
 class StoredAlert(AlertItem):
     event: dict[str, Any]  # as it was sent
-    exhibit: dict[str, Any]  # the members' returns and holdings at the time
+    chart_data: dict[str, Any]  # the members' returns and holdings at the time
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,8 @@ def load_alert(sql: Connection, key: str) -> StoredAlert:
     seq, _ = locate_alert(sql, key)
     (item,) = load_items(sql, [seq], members=-1)
     query = "SELECT exhibit FROM alert_bodies WHERE seq = ?"
-    exhibit = unpack_exhibit(sql.execute(query, (seq,)).fetchone()[0])
-    return StoredAlert(**vars(item), event=load_event(sql, seq), exhibit=exhibit)
+    chart_data = unpack_chart_data(sql.execute(query, (seq,)).fetchone()[0])
+    return StoredAlert(**vars(item), event=load_event(sql, seq), chart_data=chart_data)
 
 
 def load_event(sql: Connection, seq: int) -> dict[str, Any]:
