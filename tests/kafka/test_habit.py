@@ -163,3 +163,14 @@ def test_lag_is_counted_in_bars_and_seconds():
     rig.fetch(0)
     rig.advance()
     assert Lag.of(rig.watermark) == Lag(lateness=(0, 250))
+
+
+def test_a_stream_of_trades_that_never_pauses_outlasts_a_restart_of_its_producer():
+    rig = live("trades", lambda day: [(16, report("trades", day, ACCOUNTS))], days=4)
+    rig.wait_until(14, 9)
+    for number in range(1000):
+        rig.write(0, trade(14, f"a{number % 50}", 9 + number / 900))
+        rig.fetch(0)
+        rig.wait(QUIET - 1)
+    assert "|" not in rig.wait(600)
+    assert rig.wait(3 * HOUR) == "|14"

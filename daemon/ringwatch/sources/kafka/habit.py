@@ -34,6 +34,7 @@ class BarProfile(msgspec.Struct, array_like=True):
     after_close: int = 0
     pause_after_close: float = 0
     late: int = 0  # values, of any bar, that came late while this one was the newest
+    lasted: float = 0  # the seconds over which its records came, until it closed
 
     @property
     def span(self) -> int:
@@ -110,6 +111,7 @@ class Habit:
             profile.pause_after_close = max(profile.pause_after_close, pause)
         else:
             profile.pause = max(profile.pause, pause)
+            profile.lasted += max(seen - heard, 0) * (heard >= since)
 
     def is_short(self, size: int) -> bool:
         return size < self._share() * self.usual_size
@@ -122,7 +124,7 @@ class Habit:
         """The silence that closes the newest bar, when nothing of a later one has come."""
         patience, timing = self._patience, self._timing
         current = self._is_current(self._newest.bar, now) and patience.learns
-        trickles = not timing.regular and self._pause() > 0
+        trickles = not timing.regular and (self._pause() > 0 or self._streams())
         if self._looks_complete(current) and not trickles:
             return patience.quiet
         wait = max(patience.incomplete, self.usual_wait())
@@ -144,6 +146,12 @@ class Habit:
 
     def _pause(self) -> float:
         return max((profile.longest_pause for profile in self._profiles.values()), default=0)
+
+    def _streams(self) -> bool:
+        """A busy market may never pause, and yet its bars take longer to come than a file does."""
+        return any(
+            profile.lasted > self._bar_length / 24_000 for profile in self._profiles.values()
+        )
 
     def _earlier(self) -> list[BarProfile]:
         return self.profiles[:-1]
