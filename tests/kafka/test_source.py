@@ -14,7 +14,7 @@ from ringwatch.bars import DAY
 from ringwatch.errors import UserError
 from ringwatch.kafka_client import create_topics, describe_topics, open_admin, open_producer
 from ringwatch.sinks.sink import wall_clock
-from ringwatch.sources.kafka import reader, stuck, watermark
+from ringwatch.sources.kafka import cuts, reader, stuck, watermark
 from tests.support.follower import Follower
 
 pytestmark = pytest.mark.xdist_group("kafka")
@@ -192,3 +192,20 @@ def test_an_outage_closes_no_bar_and_is_ridden_out_also_from_the_start(broker, k
         send(kafka, kafka.returns_topic, [one(1, "b"), one(2, "a")])
         assert outline(follower.read_to(4)) == "a0 |0 a1 b1 |1 a2 |2"
         assert outline(latecomer.read_to(4)) == "a0 |0 a1 b1 |1 a2 |2"
+
+
+def test_a_cuts_topic_that_cannot_be_read_is_named_as_the_cause(kafka, follower, monkeypatch):
+    def refuse(*_, **__):
+        raise RetriableError("no leader")
+
+    send(kafka, kafka.returns_topic, [many(0, "ab")])
+    create_topics(kafka, kafka.cuts_topic)
+    monkeypatch.setattr(cuts, "_PATIENCE_SECONDS", 0)
+    follower.memory = {cuts.LAST_CUT: "earlier"}
+    with monkeypatch.context() as broken:
+        broken.setattr(cuts, "open_consumer", refuse)
+        with follower.running():
+            assert not follower.until(lambda status: "no leader" in status.problem)
+            assert kafka.cuts_topic in follower.source.status().problem
+            broken.undo()
+            assert outline(follower.until(lambda status: status.idle)) == "a0 b0 |0"

@@ -366,7 +366,7 @@ def test_a_failing_sink_is_raised_and_recovers_when_it_is_removed(bench, outbox)
 
 
 def test_small_polls_share_a_commit(bench, monkeypatch):
-    monkeypatch.setattr("ringwatch.service.ingest_loop._COMMIT_SECONDS", 3600)
+    monkeypatch.setattr("ringwatch.service.ingest_loop.COMMIT_SECONDS", 3600)
     bench.source_status = SourceStatus()
     for _ in range(50):
         bench.steps = returns(0)[:2]

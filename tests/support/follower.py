@@ -16,13 +16,15 @@ class Follower:
     """Stands where the engine does, and keeps what a state folder would."""
 
     def __init__(self, kafka):
-        self.kafka, self.positions, self.closed = kafka, {}, {}
+        self.kafka, self.positions, self.closed, self.memory = kafka, {}, {}, {}
 
     @contextmanager
     def running(self, until_idle=True, **changes):
         settings = Settings(kafka=self.kafka.model_copy(update=QUICK | changes))
         stored = dict(self.positions), dict(self.closed)
-        self.source = KafkaSource(settings, *stored, lambda batch: {}, until_idle=until_idle)
+        self.source = KafkaSource(
+            settings, *stored, lambda batch: {}, until_idle=until_idle, memory=self.memory
+        )
         with closing(self.source):
             yield self
 

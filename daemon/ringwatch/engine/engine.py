@@ -20,7 +20,7 @@ from ringwatch.feeds.steps import Batch, Step
 from ringwatch.reference import Reference
 from ringwatch.settings.detector import DetectorSettings
 from ringwatch.settings.root import Settings
-from ringwatch.store.state_store import StateStore, StoredState
+from ringwatch.store.state_store import FeedChanges, StateStore, StoredState
 from ringwatch.tracking.alerts import Alert
 from ringwatch.tracking.coverage import Coverage
 from ringwatch.tracking.detector_state import DetectorState
@@ -96,6 +96,11 @@ class Engine:
     def commit(self, checkpoint: Checkpoint | None = None) -> None:
         """Store the data and the runs that it calls for, so that a crash repeats them exactly."""
         checkpoint = checkpoint or self.ingestion.checkpoint()
+        self.note(checkpoint)
+        self.save(checkpoint.changes)
+
+    def note(self, checkpoint: Checkpoint) -> None:
+        """The first half of a commit. Its changes must be saved before any run is made."""
         changes = checkpoint.changes
         if changes.reference is not None:
             self.market = replace(self.market, reference=changes.reference)
@@ -104,6 +109,9 @@ class Engine:
             self._assess_coverage(feed, changed_from)
         for runner in self._runners.values():
             runner.note(checkpoint)
+
+    def save(self, changes: FeedChanges) -> None:
+        """Store the changes of every checkpoint that has been noted since the last save."""
         if self._store:
             states = {name: runner.state for name, runner in self._runners.items()}
             self._store.save_feeds(changes, self._coverage, states)

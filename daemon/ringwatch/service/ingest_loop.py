@@ -10,14 +10,12 @@ from ringwatch.catalog import FEEDS
 from ringwatch.engine.engine import Engine
 from ringwatch.feeds.steps import Batch, Rejected, Step
 from ringwatch.service.metrics import Metrics
-from ringwatch.service.run_worker import RunWorker
+from ringwatch.service.run_worker import COMMIT_SECONDS, RunWorker
 from ringwatch.service.status import DaemonStatus, Milestone
 from ringwatch.sinks.sink import wall_clock
 from ringwatch.sources.source import Source
 
 log = structlog.get_logger()
-# What a crash leaves to be read again, against the cost of waiting for the disk.
-_COMMIT_SECONDS = 0.5
 _REJECT_LOG_SECONDS = 10
 _MOST_REJECT_BYTES = 8 * 2**20  # in memory, for each checkpoint that waits
 _BYTES_PER_REJECT = 400
@@ -73,7 +71,7 @@ class IngestLoop:
 
     def _checkpoint(self) -> None:
         self.worker.submit(self._ingestion.checkpoint())
-        self._commit_at, self._uncommitted = time.monotonic() + _COMMIT_SECONDS, False
+        self._commit_at, self._uncommitted = time.monotonic() + COMMIT_SECONDS, False
         self._reject_bytes = 0
 
     def _apply(self, steps: Sequence[Step]) -> None:
@@ -84,7 +82,7 @@ class IngestLoop:
                 self._note_reject(step)
         for checkpoint in self._ingestion.apply(steps):
             self.worker.submit(checkpoint)
-            self._commit_at = time.monotonic() + _COMMIT_SECONDS
+            self._commit_at = time.monotonic() + COMMIT_SECONDS
 
     def _note_time(self, feed: str, bar: int, event_time: int) -> None:
         """A feed that only repeats itself is stalled, so only a newer time counts."""

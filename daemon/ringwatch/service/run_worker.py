@@ -12,13 +12,17 @@ from ringwatch.engine.engine import Engine
 from ringwatch.engine.ingestion import Checkpoint
 from ringwatch.feeds.steps import Partition, PartitionOffset
 from ringwatch.service.backoff import Backoff
+from ringwatch.service.merged_changes import merge_changes
 from ringwatch.service.metrics import Metrics
 from ringwatch.service.status import DaemonStatus, Milestone
 from ringwatch.sinks.sink import wall_clock
+from ringwatch.store.state_store import FeedChanges
 
 log = structlog.get_logger()
 # Each bar that waits holds a view of the feeds, so in a backlog reading must not get far ahead.
 _MOST_WAITING = 4
+# What a crash leaves to be read again, against the cost of waiting for the disk.
+COMMIT_SECONDS = 0.5
 
 
 class RunWorker:
@@ -35,6 +39,8 @@ class RunWorker:
         self._thread = ThreadPoolExecutor(1, "runs")
         self._waiting: list[Future[None]] = []
         self._halted = False
+        self._unsaved: list[FeedChanges] = []
+        self._save_at = 0.0
         self._backoffs = {name: Backoff(1, 300) for name in DETECTORS}
         self._retry_at = dict.fromkeys(DETECTORS, 0.0)
 
@@ -61,17 +67,28 @@ class RunWorker:
         if self._halted:
             return
         self._halted = True
-        with self._metrics.commit_duration.time():
-            self._engine.commit(checkpoint)
-        self._committed(self._engine.offsets)
-        if checkpoint.changes.rejects:
-            self._daemon.nudge_sinks()
-        for name in self._engine.owed():
+        self._engine.note(checkpoint)
+        self._unsaved.append(checkpoint.changes)
+        owed = self._engine.owed()
+        # Bars that call for no run share a commit. A crash only has them read again.
+        may_wait = checkpoint.market and not (owed or checkpoint.changes.rejects)
+        if not may_wait or time.monotonic() >= self._save_at:
+            self._save()
+        for name in owed:
             if self._stopping.is_set():
                 return
             if checkpoint.market or time.monotonic() >= self._retry_at[name]:
                 self._run(name)
         self._halted = False
+
+    def _save(self) -> None:
+        changes, self._unsaved = merge_changes(self._unsaved), []
+        with self._metrics.commit_duration.time():
+            self._engine.save(changes)
+        self._save_at = time.monotonic() + COMMIT_SECONDS
+        self._committed(self._engine.offsets)
+        if changes.rejects:
+            self._daemon.nudge_sinks()
 
     def _run(self, name: str) -> None:
         daemon, began, failure = self._daemon, time.monotonic(), self._engine.status(name).failure

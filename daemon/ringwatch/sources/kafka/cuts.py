@@ -1,6 +1,8 @@
 """Where each close cut the input. Kafka keeps these, so a restored state repeats the same runs."""
 
 import hashlib
+import math
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from threading import Event, Thread
@@ -13,6 +15,7 @@ from ringwatch.kafka_client import describe_inputs, open_admin, open_consumer
 from ringwatch.settings.kafka import KafkaSettings
 
 LAST_CUT = "last cut"  # its name in the source's memory
+_PATIENCE_SECONDS = 60
 
 log = structlog.get_logger()
 
@@ -57,10 +60,19 @@ class RecordedCuts:
     def __init__(self, settings: KafkaSettings, last: str) -> None:
         self._settings, self._last, self._stopping = settings, last, Event()
         self.found: list[Cut] | None = None if last else []
+        self._due, self._failure = math.inf, "the broker sends none of its records"
         self._thread = Thread(target=self._work, name="kafka-cuts", daemon=True)
+
+    @property
+    def problem(self) -> str:
+        """No bar closes until the topic is read, so a long wait must not pass for a quiet feed."""
+        if self.found is not None or time.monotonic() < self._due:
+            return ""
+        return f"cannot read {self._settings.cuts_topic}: {self._failure}"
 
     def start(self) -> None:
         if self._thread.ident is None:
+            self._due = time.monotonic() + _PATIENCE_SECONDS
             self._thread.start()
 
     def close(self) -> None:
@@ -73,8 +85,8 @@ class RecordedCuts:
             except (errors.AuthorizationError, errors.InvalidTopicError) as error:
                 log.warning("earlier runs cannot be looked up", problem=str(error))
                 self.found = []
-            except Exception as error:  # the metadata poller reports an outage
-                log.debug("earlier runs cannot be looked up yet", problem=str(error))
+            except Exception as error:
+                self._failure = str(error) or type(error).__name__
                 self._stopping.wait(0.5)
 
     def _read(self) -> Iterator[bytes]:

@@ -1,6 +1,6 @@
 """From decoded records to the engine's steps: batches, and rejects for what cannot be used."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -21,6 +21,14 @@ class Delivery:
     feed: str
     topic: str
     refuse: Refuse
+
+    def deliver_all(self, taken: Sequence[tuple[Decoded, int]]) -> list[Step]:
+        """Each comes with its partition. They are looked at singly only if one has a reject."""
+        if not any(decoded.flaw for decoded, _ in taken):
+            joined = _join_batches(d.batch for d, _ in taken if d.batch and d.batch.size)
+            if not any(self.refuse(step) for step in joined if isinstance(step, Batch)):
+                return joined
+        return _join_batches(step for each in taken for step in self.deliver(*each))
 
     def deliver(self, decoded: Decoded, partition: int) -> list[Step]:
         batch = decoded.batch
@@ -50,7 +58,7 @@ class Delivery:
         return Rejected(self.feed, self.topic, partition, offset, reason, key, value)
 
 
-def join_batches(steps: Iterable[Step]) -> list[Step]:
+def _join_batches(steps: Iterable[Step]) -> list[Step]:
     """Join neighbours, because the engine pays more for each batch than for each value."""
     joined: list[Step] = []
     for _, group in groupby(steps, _kind):

@@ -66,6 +66,7 @@ class KafkaSource:
         self.committed(offsets)
         self._busy = self._idle = False
         self._lag = dict.fromkeys(FEEDS, Lag())
+        self._measure_at = 0.0
         self._missing = ""
         self._warned: set[str] = set()
 
@@ -87,7 +88,10 @@ class KafkaSource:
         self._idle = (
             bool(metadata) and deciding and not steps and all(w.idle for w in live.values())
         )
-        self._lag = {each.feed: Lag.of(each) for each in self._watermarks.values()}
+        behind = steps and any(lag.records for lag in self._lag.values())
+        if not behind or time.monotonic() >= self._measure_at:  # not for each bar of a backlog
+            self._lag = {each.feed: Lag.of(each) for each in self._watermarks.values()}
+            self._measure_at = time.monotonic() + _WAIT
         if not steps and metadata:
             self._warn_of_oddities(metadata)
         return steps
@@ -98,6 +102,7 @@ class KafkaSource:
 
     def status(self) -> SourceStatus:
         problem = self._poller.problem or self._reader.problem or self._missing
+        problem = problem or self._recorded.problem
         now, lags = time.monotonic(), self._lag
         records = {feed: lag.records for feed, lag in lags.items()}
         delays = {feed: lag.delay(now) for feed, lag in lags.items()}

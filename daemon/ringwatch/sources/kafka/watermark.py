@@ -15,7 +15,7 @@ from ringwatch.bars import format_short
 from ringwatch.feeds.decoding import Decoded
 from ringwatch.feeds.feed import Timing
 from ringwatch.feeds.steps import BarClosed, PartitionOffset, Progress, Step
-from ringwatch.sources.kafka.delivery import Delivery, join_batches
+from ringwatch.sources.kafka.delivery import Delivery
 from ringwatch.sources.kafka.habit import BarProfile, Habit, Patience
 from ringwatch.sources.kafka.partition_buffer import PartitionBuffer
 from ringwatch.sources.kafka.wrong_times import TimeCheck, waiting_in
@@ -65,6 +65,7 @@ class Watermark:
         self.next_bar: NextBar | None = None  # the earliest that waits, unless it is in doubt
         self._heard = 0.0  # when any usable record last was
         self._reported = stored
+        self._settled_at: object = None
         self._released: list[tuple[float, int, int, int, int]] = []
         # Late records may have come just before a restart.
         self._close_again = timing.late_data_runs and closed is not None
@@ -135,11 +136,16 @@ class Watermark:
         for number, buffer in self.buffers.items():
             buffer.admit(None if self.limits is None else self.limits.get(number, 0))
         steps = [step for wrong in wrong_times for step in self._reject(*wrong)]
-        steps += [step for number in self.buffers for step in self._take(number)]
+        position = self.bar, [(b.topic_id, b.read, b.horizon) for b in self.buffers.values()]
+        if position == self._settled_at and not steps:
+            return []
+        # Only a time that is still to be judged can change the answer while this stays the same.
+        self._settled_at = position if self.limits is None else None
+        steps += self._take(self.buffers)
         self._learn()
         while self.limits is None and (wrong := self._wrong_time()):
             self.wrong_times.append(wrong)
-            steps += self._reject(*wrong) + self._take(wrong[0])
+            steps += self._reject(*wrong) + self._take([wrong[0]])
             self._learn()
         self.next_bar = self._find_next_bar()
         offsets = {number: buffer.offset for number, buffer in self.buffers.items()}
@@ -148,7 +154,7 @@ class Watermark:
         if moved or steps:
             steps.append(Progress(moved, self.memory()))
             self._reported = offsets
-        return join_batches(steps)
+        return steps
 
     def memory(self) -> dict[str, str]:
         return {self.feed: msgspec.json.encode((self.habit.profiles, self.wrong_times)).decode()}
@@ -192,13 +198,15 @@ class Watermark:
         passed = all(buffer.queue.bars or buffer.bar is None for buffer in buffers)
         return max(patience.quiet if passed else patience.incomplete, habit.usual_wait())
 
-    def _take(self, number: int) -> list[Step]:
-        steps, buffer = list[Step](), self.buffers[number]
-        for decoded in buffer.queue.take(self.bar):
-            decoded = self._dated(decoded, buffer) if decoded.undated else decoded
-            steps += self._delivery.deliver(decoded, number)
-            self._note(decoded, buffer)
-        return steps
+    def _take(self, numbers: Iterable[int]) -> list[Step]:
+        taken = []
+        for number in numbers:
+            buffer = self.buffers[number]
+            for decoded in buffer.queue.take(self.bar):
+                decoded = self._dated(decoded, buffer) if decoded.undated else decoded
+                taken.append((decoded, number))
+                self._note(decoded, buffer)
+        return self._delivery.deliver_all(taken)
 
     def _wrong_time(self) -> tuple[int, int] | None:
         """A time is judged when its bar is next, and all is read that could bear it out."""
@@ -207,7 +215,7 @@ class Watermark:
         for number, bar in firsts.items():
             buffer = self.buffers[number]
             if bar == earliest and self._times.believes(buffer, self.bar) is False:
-                head = buffer.queue.head
+                head, self._settled_at = buffer.queue.head, None
                 return (number, head.offset) if self._read_up_to(head.decoded.seen) else None
         return None
 
