@@ -5,7 +5,10 @@ import random
 import pytest
 
 from harness.messages import flatten, many, one, portfolio, trade
+from ringwatch.engine.ingestion import Ingestion
+from ringwatch.settings.root import Settings
 from ringwatch.sources.kafka.lag import Lag
+from ringwatch.store.state_store import StoredState
 from tests.support.rig import HOUR, INCOMPLETE, QUIET, Rig
 
 FEEDS = ["returns", "holdings", "trades"]
@@ -35,6 +38,10 @@ def live(feed, deliveries, days=8, history=HISTORY, *others):
         if day % 3 == 0:
             rig.restart()
     return rig
+
+
+def rig_with_state(feed):
+    return Rig(1, feed, ingestion=Ingestion(Settings(), StoredState(), durable=False))
 
 
 def cut_short(rig):
@@ -143,13 +150,31 @@ def test_last_quarters_filings_do_not_hold_up_todays_returns():
 
 @pytest.mark.parametrize("feed", FEEDS)
 def test_a_backfill_too_slow_to_wait_for_is_counted_as_late(feed):
-    rig = Rig(1, feed)
+    rig = rig_with_state(feed)
     for account in ACCOUNTS[:10]:
         rig.send(0, *(m for day in range(0, 150, 3) for m in report(feed, day, [account])))
         rig.wait(120)
     rig.restart()
     late, everything = rig.watermark.habit.lateness
     assert late > 0.9 * everything > 200
+
+
+@pytest.mark.parametrize("feed", FEEDS)
+def test_history_that_is_sent_again_every_day_is_not_late_and_delays_nothing(feed):
+    rig = rig_with_state(feed)
+    for today in range(400, 404):
+        days = [*range(0, 300, 30), *range(300, today + 1)]
+        sent = rig.send(0, *(m for day in days for m in report(feed, day, ACCOUNTS[:5], 10)))
+        assert sent.endswith(f"|{today}")
+    assert rig.watermark.habit.lateness == (0, 25)
+
+
+@pytest.mark.parametrize("feed", ["returns", "trades"])
+def test_a_later_hour_of_a_closed_bar_is_late(feed):
+    rig = rig_with_state(feed)
+    rig.send(0, *report(feed, 0, ACCOUNTS, 10))
+    rig.send(0, *report(feed, 0, ACCOUNTS, 10), *report(feed, 0, ACCOUNTS[:7], 11))
+    assert rig.watermark.habit.lateness == (7, 57)
 
 
 def test_lag_is_counted_in_bars_and_seconds():

@@ -24,7 +24,8 @@ TODAY = 2000
 class Rig:
     """Default settings. The clock counts seconds from the start of day `today`."""
 
-    def __init__(self, partitions=1, *feeds, today=TODAY):
+    def __init__(self, partitions=1, *feeds, today=TODAY, ingestion=None):
+        self.ingestion = ingestion
         self.feeds, self.today, self.now, self.steps = feeds or ("returns",), today, 0, []
         self.logs = {feed: [[] for _ in range(partitions)] for feed in self.feeds}
         self.restart()
@@ -50,7 +51,7 @@ class Rig:
         for feed in self.feeds:
             longer = getattr(DEFAULTS, f"quiet_{feed}").total_seconds()
             self.watermarks[feed] = watermark = Watermark(
-                Delivery(feed, feed, lambda batch: {}),
+                Delivery(feed, feed, lambda batch: {}, self.repeats),
                 resolve_name(FEEDS[feed].state).timing,
                 DAY,
                 Patience(QUIET, longer, DEFAULTS.complete_share),
@@ -62,6 +63,9 @@ class Rig:
             for number in range(len(self.logs[feed])):
                 watermark.buffers.setdefault(number, PartitionBuffer("id", 0))
             self.decoders[feed] = resolve_name(FEEDS[feed].decoder)(Bars(), 1000)
+
+    def repeats(self, batch):
+        return self.ingestion.repeats(batch) if self.ingestion else 0
 
     def restore(self, backup):
         """Go back to when there were this many steps. Kafka still has every cut."""
@@ -93,6 +97,8 @@ class Rig:
             watermark.wall_clock = self._wall_clock()
         steps = self.alignment.advance(list(self.watermarks.values()))
         self.steps += steps
+        if self.ingestion:
+            list(self.ingestion.apply(steps))
         return steps
 
     def advance(self):

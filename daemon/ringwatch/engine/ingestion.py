@@ -82,6 +82,9 @@ class Ingestion:
         """The accounts past the feed's limit, by item. The rest must be in the next `apply`."""
         return self._limits[batch.feed].refuse(batch)
 
+    def repeats(self, batch: Batch) -> int:
+        return self.feeds[batch.feed].repeats(batch)
+
     def apply(self, steps: Sequence[Step]) -> Iterator[Checkpoint]:
         """Yield a checkpoint after each bar's closes."""
         for step, following in zip(steps, (*steps[1:], None), strict=False):

@@ -87,6 +87,10 @@ class Feed(ABC, Generic[FeedBatch]):
         """Return how many of its items were used. The rest were repeats, or out of date."""
 
     @abstractmethod
+    def repeats(self, batch: FeedBatch) -> int:
+        """How many items of a closed bar only repeat or correct others, or are out of date."""
+
+    @abstractmethod
     def close(self) -> None:
         """A bar has closed: settle what it brought, and drop what has expired."""
 

@@ -99,8 +99,12 @@ class LastSeen:
 
     def lacks(self, names: Sequence[str], places: NDArray[np.integer]) -> NDArray[np.bool_]:
         """For each place in a batch's list of ids, whether the feed has yet to see that id."""
-        lacking: NDArray[np.bool_] = self.bars[self._look_up(names, places, False)] == NEVER
+        lacking: NDArray[np.bool_] = self.bars[self.find(names, places)] == NEVER
         return lacking
+
+    def find(self, names: Sequence[str], places: NDArray[np.integer]) -> NDArray[np.int32]:
+        """The codes of the ids at these places, with -1 for one that no feed has."""
+        return self._look_up(names, places, False)
 
     def add(self, names: Sequence[str], places: NDArray[np.integer], bar: int) -> NDArray[np.int32]:
         """Note the ids at these places in a batch's list, and return their codes."""

@@ -24,7 +24,7 @@ def live_plan(settings: Settings, *, until_idle: bool) -> Plan:
         if demo.PARTITION in engine.offsets:
             raise UserError(f"{settings.state} holds the demo's made-up data: give another --state")
         closed = {feed: engine.feed_status(feed).closed for feed in FEEDS}
-        stored = engine.offsets, closed, engine.ingestion.refuse
+        stored = engine.offsets, closed, engine.ingestion.refuse, engine.ingestion.repeats
         return KafkaSource(settings, *stored, until_idle=until_idle, memory=engine.source_memory)
 
     def reference() -> Reference:

@@ -63,6 +63,10 @@ class HoldingsBook(Feed[HoldingsBatch]):
             self._view = None
         return len(used)
 
+    def repeats(self, batch: HoldingsBatch) -> int:
+        codes = self.accounts.find(batch.accounts, batch.codes)
+        return int(np.count_nonzero(self.accounts.bars[codes] >= batch.bar))
+
     def close(self) -> None:
         horizon = (self._newest or 0) - self._kept_for
         self._inferred.close(horizon)

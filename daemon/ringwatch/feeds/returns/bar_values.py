@@ -77,6 +77,13 @@ class BarValues:
             self._compounded = rows, values
         return self._compounded
 
+    def count_covered(self, rows: NDArray[np.int32], offsets: NDArray[np.int64]) -> int:
+        """How many of these rows already have a return for that time, or for a later one."""
+        known = self.settled()
+        last = known.rows.searchsorted(rows, "right") - 1
+        reached = known.offsets.take(last, mode="clip") >= offsets
+        return int(np.count_nonzero((known.rows[last] == rows) & reached))
+
     def take_unsaved(self) -> tuple[Entries, bool]:
         """What to store, and whether it replaces the stored entries or follows them."""
         unsaved, self._unsaved = self._unsaved, []

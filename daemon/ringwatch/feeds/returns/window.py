@@ -9,7 +9,7 @@ from ringwatch.feeds.returns.bar_values import BarValues, Entries
 from ringwatch.feeds.returns.batch import ReturnBatch
 from ringwatch.feeds.returns.restatement import restated
 from ringwatch.feeds.returns.settings import ReturnsFeedSettings
-from ringwatch.feeds.returns.view import ReturnsView
+from ringwatch.feeds.returns.view import BarReturns, ReturnsView
 
 
 class ReturnsWindow(Feed[ReturnBatch]):
@@ -29,6 +29,8 @@ class ReturnsWindow(Feed[ReturnBatch]):
         self._changed: set[int] = set()
         self._dropped: list[Key] = []
         self._view: ReturnsView | None = None
+        self._viewed: dict[int, BarReturns] = {}
+        self._unviewed = set(self._bars)  # changed since the last view
 
     @property
     def newest(self) -> int | None:
@@ -36,8 +38,7 @@ class ReturnsWindow(Feed[ReturnBatch]):
 
     def add(self, batch: ReturnBatch) -> int:
         bar = batch.bar
-        full = bar not in self._bars and len(self._bars) >= self._history
-        if not batch.size or (full and bar < min(self._bars)):
+        if not batch.size or self._outdated(bar):
             return 0
         rows = self.accounts.add(batch.accounts, batch.codes, bar)
         entries = Entries.of(rows, batch.times - bar, batch.values)
@@ -48,13 +49,22 @@ class ReturnsWindow(Feed[ReturnBatch]):
                 self._bars[bar].add(voided)
         self._bars[bar].add(entries)
         self._changed.add(bar)
+        self._unviewed.add(bar)
         self._view = None
         return batch.size
+
+    def repeats(self, batch: ReturnBatch) -> int:
+        if (known := self._bars.get(batch.bar)) is None:
+            return batch.size * self._outdated(batch.bar)
+        rows = self.accounts.find(batch.accounts, batch.codes)
+        return known.count_covered(rows, batch.times - batch.bar)
 
     def close(self) -> None:
         if expired := sorted(self._bars)[: -self._history]:
             for bar in expired:
                 del self._bars[bar]
+                self._viewed.pop(bar, None)
+            self._unviewed.difference_update(expired)
             self._changed.difference_update(expired)
             self._dropped += expired
             self.accounts.expire(before=expired[-1] + 1)
@@ -62,8 +72,11 @@ class ReturnsWindow(Feed[ReturnBatch]):
 
     def view(self) -> ReturnsView | None:
         if self._view is None and self._bars:
-            bars = {bar: self._bars[bar].compounded() for bar in sorted(self._bars)}
-            self._view = ReturnsView(*self.accounts.in_order(), bars)
+            self._viewed |= {bar: self._bars[bar].compounded() for bar in sorted(self._unviewed)}
+            if (order := sorted(self._viewed)) != list(self._viewed):
+                self._viewed = {bar: self._viewed[bar] for bar in order}
+            self._unviewed = set()
+            self._view = ReturnsView(*self.accounts.in_order(), self._viewed.copy())
         return self._view
 
     def take_changes(self) -> Changes:
@@ -79,3 +92,7 @@ class ReturnsWindow(Feed[ReturnBatch]):
         for bar in self._changed:
             self._bars[bar].forget_unsaved()
         self._changed, self._dropped = set(), []
+
+    def _outdated(self, bar: int) -> bool:
+        full = bar not in self._bars and len(self._bars) >= self._history
+        return full and bar < min(self._bars)

@@ -13,6 +13,7 @@ from ringwatch.feeds.trades.snapshot import BarTrades
 _TYPES = np.int32, np.int32, np.int32, np.float32, np.float32
 _NO_KEYS = np.empty(0, np.uint64)
 _FILTER_BITS = 22
+_ODD = 0x61C8864680B583EB  # from the golden ratio, which spreads neighbouring codes far apart
 
 
 class TradeLog(NamedTuple):
@@ -49,6 +50,14 @@ def trade_keys(
         for code, key in zip(codes.tolist(), ids, strict=True)
     )
     return np.frombuffer(b"".join(digests), np.uint64)
+
+
+def occasions(
+    accounts: NDArray[np.integer], instruments: NDArray[np.integer], offsets: NDArray[np.integer]
+) -> NDArray[np.int64]:
+    """A hash of who traded what and when, inside one bar."""
+    hashes: NDArray[np.int64] = ((accounts.astype(np.int64) << 32) + instruments) * _ODD + offsets
+    return hashes
 
 
 def merge(logs: Sequence[TradeLog]) -> TradeLog:

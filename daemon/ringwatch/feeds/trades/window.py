@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ringwatch.bars import DAY, Bars
 from ringwatch.feeds.feed import Changes, Feed, Key, Stored, Timing
@@ -10,7 +11,7 @@ from ringwatch.feeds.id_index import IdIndexes, LastSeen
 from ringwatch.feeds.trades.batch import TradeBatch
 from ringwatch.feeds.trades.settings import TradesFeedSettings
 from ringwatch.feeds.trades.snapshot import BarTrades, TradesSnapshot
-from ringwatch.feeds.trades.trade_log import Corrections, TradeLog, merge, trade_keys
+from ringwatch.feeds.trades.trade_log import Corrections, TradeLog, merge, occasions, trade_keys
 from ringwatch.feeds.trades.view import TradesView
 
 _PENDING = "pending"  # the store's key for trades that no close has settled yet
@@ -38,6 +39,7 @@ class TradesWindow(Feed[TradeBatch]):
         self._pending_saved = len(self._pending)
         self._changed: set[Key] = set()
         self._view: TradesView | None = None
+        self._occasions: dict[int, NDArray[np.int64]] = {}  # sorted, of bars with late trades
 
     @property
     def newest(self) -> int | None:
@@ -45,7 +47,7 @@ class TradesWindow(Feed[TradeBatch]):
 
     def add(self, batch: TradeBatch) -> int:
         bar = batch.bar
-        if not batch.size or (len(self._bars) >= self._history and bar < min(self._bars)):
+        if not batch.size or self._outdated(bar):
             return 0
         trades = BarTrades(
             self.accounts.add(batch.accounts, batch.codes, bar),
@@ -59,7 +61,21 @@ class TradesWindow(Feed[TradeBatch]):
         self._newest = bar if self._newest is None else max(self._newest, bar)
         return batch.size
 
+    def repeats(self, batch: TradeBatch) -> int:
+        bar = batch.bar
+        if bar not in self._bars or not self._bars[bar].size:
+            return batch.size * self._outdated(bar)
+        if (known := self._occasions.get(bar)) is None:
+            known = self._occasions[bar] = np.sort(occasions(*self._bars[bar].trades[:3]))
+        given = occasions(
+            self.accounts.find(batch.accounts, batch.codes),
+            self._instruments.find(batch.instruments, batch.instrument_codes),
+            batch.times - bar,
+        )
+        return int(np.count_nonzero(known.take(known.searchsorted(given), mode="clip") == given))
+
     def close(self) -> None:
+        self._occasions = {}
         if not self._pending:
             return
         corrections, by_bar = Corrections(self._pending), defaultdict(list)
@@ -92,3 +108,6 @@ class TradesWindow(Feed[TradeBatch]):
 
     def forget_changes(self) -> None:
         self._changed, self._pending_saved = set(), len(self._pending)
+
+    def _outdated(self, bar: int) -> bool:
+        return len(self._bars) >= self._history and bar < min(self._bars)

@@ -12,6 +12,7 @@ from ringwatch.feeds.steps import Batch, Rejected, Step
 from ringwatch.limits import MAX_MESSAGE_BYTES
 
 Refuse = Callable[[Batch], dict[int, str]]  # gives the accounts past the feed's limit, by item
+Repeats = Callable[[Batch], int]  # counts the items of a closed bar that are no news to the feed
 # What is kept of a message that is too long for the rejects topic as well.
 _EXCERPT_BYTES = 4096
 
@@ -21,6 +22,7 @@ class Delivery:
     feed: str
     topic: str
     refuse: Refuse
+    repeats: Repeats
 
     def deliver_all(self, taken: Sequence[tuple[Decoded, int]]) -> list[Step]:
         """Each comes with its partition. They are looked at singly only if one has a reject."""

@@ -14,7 +14,7 @@ from ringwatch.settings.root import Settings
 from ringwatch.sources.kafka.alignment import Alignment
 from ringwatch.sources.kafka.continuity import describe_missing, reconcile, report_loss
 from ringwatch.sources.kafka.cuts import LAST_CUT, RecordedCuts
-from ringwatch.sources.kafka.delivery import Delivery, Refuse
+from ringwatch.sources.kafka.delivery import Delivery, Refuse, Repeats
 from ringwatch.sources.kafka.habit import Patience
 from ringwatch.sources.kafka.lag import Lag
 from ringwatch.sources.kafka.metadata import Key, Metadata, MetadataPoller
@@ -34,6 +34,7 @@ class KafkaSource:
         offsets: Mapping[Key, PartitionOffset],
         closed: Mapping[str, int | None],
         refuse: Refuse,
+        repeats: Repeats = lambda batch: 0,
         *,
         until_idle: bool,
         memory: Mapping[str, str] | None = None,
@@ -47,7 +48,7 @@ class KafkaSource:
             longer = getattr(kafka, f"quiet_{feed}").total_seconds()
             longer = quiet if until_idle else max(quiet, longer)
             self._watermarks[topic] = Watermark(
-                Delivery(feed, topic, refuse),
+                Delivery(feed, topic, refuse, repeats),
                 resolve_name(FEEDS[feed].state).timing,
                 bars.length,
                 Patience(quiet, longer, kafka.complete_share, learns=not until_idle),

@@ -246,6 +246,9 @@ class Watermark:
         buffer.bar = batch.bar if buffer.bar is None else max(batch.bar, buffer.bar)
         time = decoded.time
         buffer.time = time if buffer.time is None else max(time, buffer.time)
-        self._released.append((decoded.seen, batch.bar, batch.size, int(batch.times.min()), time))
+        # History that is sent again was not missed by any run, and says nothing of a bar's size.
+        size = batch.size - (self._delivery.repeats(batch) if batch.bar != self.open_bar else 0)
+        if size:
+            self._released.append((decoded.seen, batch.bar, size, int(batch.times.min()), time))
         self._heard = max(self._heard, decoded.seen)
         self._close_again = self._timing.late_data_runs
