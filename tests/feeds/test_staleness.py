@@ -31,6 +31,66 @@ def test_positions_sold_out_of_a_daily_listing_match_nobody(whole, last_row):
     assert book.trades() == set()
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("present", "swapping", "drift"), [(0.7, 0, 0), (1, 0.6, 0), (1, 0.6, 0.02), (0.8, 0.3, 0.02)]
+)
+def test_sellers_are_seen_in_a_patchy_or_busy_listing(seed, present, swapping, drift):
+    rng, book, compared = np.random.default_rng(seed), Book(), []
+    held = {f"a{n}": [f"S{n}-{k}" for k in range(6)] for n in range(50)}
+    sellers = set(list(held)[:10])
+    for number, day in enumerate(WEEKDAYS[:30]):
+        rows = {}
+        for account, names in held.items():
+            if rng.random() < swapping:
+                names[rng.integers(6)] = f"N{number}"
+            if rng.random() < present and (number < 18 or account not in sellers):
+                rows[account] = {name: 100 * rng.lognormal(0, drift) for name in names}
+        compared.append(set(book.report(day, rows).snapshot().accounts))
+    assert not sellers & compared[-1]
+    assert np.mean([len(accounts - sellers) for accounts in compared[5:]]) > 0.95 * 40
+
+
+@pytest.mark.parametrize("every_day", [1, 6, 20])
+def test_weekend_rows_hide_no_seller_and_drop_no_weekday_account(every_day):
+    book, coins = Book(), {f"c{n}": {"COIN": 1, "TOKEN": 2} for n in range(every_day)}
+    for day in range(30):
+        seller = {"seller": SIX} if day <= 18 else {}  # until a Friday
+        book.report(day, coins | (OTHERS | seller if day in WEEKDAYS else {}))
+        assert book.snapshot().left_out == ({"seller": LeftOut.ABSENT} if day >= 21 else {})
+
+
+def test_a_weekly_reporter_among_daily_ones_is_judged_by_its_own_habit():
+    spells = [("fund", SIX, day, day) for day in (0, 5, 10)]
+    assert "fund" in daily(spells, days=18).snapshot().accounts
+    assert daily(spells, days=21).snapshot().left_out == {"fund": LeftOut.ABSENT}
+
+
+def test_an_account_that_reports_only_at_weekends_stays_through_the_week():
+    book = Book()
+    for day in range(28):
+        book.report(day, OTHERS if day in WEEKDAYS else {"weekender": SIX})
+        assert day < 12 or not book.snapshot().left_out
+
+
+def test_a_few_daily_accounts_do_not_set_the_pace_for_quarterly_ones():
+    book, funds = Book(), {f"f{n}": SIX for n in range(30)}
+    for day in WEEKDAYS[:140]:
+        assert not book.report(day, OTHERS | ({} if day % 91 else funds)).snapshot().left_out
+
+
+@pytest.mark.parametrize(("factor", "drift"), [(1.05, 0), (2, 0.02)])
+def test_a_busy_feed_of_resizings_keeps_an_account_that_stops_trading(factor, drift):
+    rng, book = np.random.default_rng(0), Book()
+    held = {f"a{n}": SIX for n in range(30)}
+    for number, day in enumerate(WEEKDAYS[:30]):
+        traded = [a for a in list(held)[number > 10 :] if number == 0 or rng.random() < 0.8]
+        for account in traded:
+            moved = {name: size * rng.lognormal(0, drift) for name, size in held[account].items()}
+            held[account] = moved | {"R0": moved["R0"] * factor ** rng.choice([-1.0, 1.0])}
+        assert book.report(day, {a: held[a] for a in traded}).snapshot().size == 30
+
+
 def test_it_is_seen_when_most_of_the_market_goes_into_cash_at_once():
     snapshot = daily([(f"r{n}", SIX, 0, 20) for n in range(30)]).snapshot()
     assert set(snapshot.accounts) == set(OTHERS)
@@ -49,7 +109,7 @@ def test_a_monthly_reporter_among_daily_ones_stays():
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("accounts", [12, 150])
-@pytest.mark.parametrize("refresh_every", [30, 1000])
+@pytest.mark.parametrize("refresh_every", [5, 30, 1000])
 def test_a_feed_of_changes_loses_nobody(seed, accounts, refresh_every):
     rng, book = np.random.default_rng(seed), Book()
     rates = np.append(rng.lognormal(-3, 1, accounts - 2), [1, 1])  # with two day traders

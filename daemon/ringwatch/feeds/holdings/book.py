@@ -100,10 +100,11 @@ class HoldingsBook(Feed[HoldingsBatch]):
         self._inferred.forget_changes()
 
     def _note_rhythm(self, bar: int) -> None:
-        codes, names = np.flatnonzero(self.accounts.bars == bar), self.accounts.index.names
-        if len(codes):
-            reports = (self._portfolios[names[code]] for code in codes.tolist())
-            self._rhythm = self._rhythm.after(bar, reports, bar - 2 * self._stale_after)
+        last_bars, names = self.accounts.bars, self.accounts.index.names
+        if (last_bars == bar).any():
+            codes = np.flatnonzero(last_bars > self._rhythm.expected_after(bar))
+            recent = (self._portfolios[names[code]] for code in codes.tolist())
+            self._rhythm = self._rhythm.after(bar, recent, bar - 2 * self._stale_after)
 
     def _update(self, bar: int, update: HoldingsUpdate) -> bool:
         account = update.account

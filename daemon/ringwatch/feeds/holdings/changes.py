@@ -1,7 +1,10 @@
 """How positions changed between two reports of an account, before other accounts are heard."""
 
+import math
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import chain
+from operator import truediv
 from typing import NamedTuple
 
 import numpy as np
@@ -152,6 +155,21 @@ def compare_reports(
         fact(RESCALED, (abs(scale) > margin)[kept > 1]),
     )
     return np.concatenate(changes), np.concatenate(facts)
+
+
+def was_resized(before: Portfolio, after: Portfolio) -> bool:
+    """Whether two reports of the same instruments differ by more than prices would explain."""
+    if before.weights == after.weights:
+        return False
+    ratios: list[float] = list(map(truediv, after.weights, before.weights))
+    in_shares = 2 * ratios.count(1) > len(ratios)
+    limit = 1 + _ROUNDING if in_shares else _price_factor(after.bar - before.bar)
+    return max(ratios) > limit or min(ratios) < 1 / limit
+
+
+@lru_cache
+def _price_factor(elapsed: int) -> float:
+    return math.exp(_margin(np.array(elapsed / DAY), np.array(VALUES)))
 
 
 def _margin(days: Floats, unit: NDArray[np.int_]) -> Floats:

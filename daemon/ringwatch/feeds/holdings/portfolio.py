@@ -32,7 +32,7 @@ class Portfolio:
     weights: "array[float]"
     edited_at: dict[str, int] | None = None  # positions opened, changed or closed since then
     previous: "Portfolio | None" = None  # as it stood in the last earlier bar that had a record
-    sold_out_at: int | None = None  # the first full listing that it missed before this report
+    sold_out_at: int | None = None  # the first listing that it missed before this report
 
     @classmethod
     def unpack(cls, packed: bytes | memoryview) -> "Portfolio":

@@ -1,28 +1,31 @@
-"""Whether the feed lists every open portfolio in every bar, and so what an absence means."""
+"""What an account's silence means, given how it and its feed usually report.
 
+A feed of changes says nothing of an account that has not traded, and a listing reports it anyway.
+So a bar is judged by the accounts that show no trade: how many it repeats, and how many it omits.
+"""
+
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 import msgspec
 
 from ringwatch.bars import DAY
+from ringwatch.feeds.holdings.changes import was_resized
 from ringwatch.feeds.holdings.portfolio import Portfolio
 
-_RETURNING = 0.75  # of the last bar's accounts, in a full listing
+_WEEK = 7 * DAY
 _FEWEST_REPEATS = 5  # fewer may be day traders in a feed of changes
-_RECENT_BARS = 10
-_FEWEST_LISTINGS = 2
-_PROMPT = 7 * DAY  # slower feeds have late filers
+_UNLIKELY = 0.05
 
 
 @dataclass(frozen=True)
 class Rhythm:
     bars: tuple[int, ...] = ()  # closed, with reports, ascending
-    open_reports: tuple[int, ...] = ()
-    full: tuple[bool, ...] = ()  # whether each bar listed portfolios that had not been traded
+    listings: tuple[int, ...] = ()  # those that repeated more accounts than they omitted
+    omitted: tuple[float, ...] = ()  # by listing: the chance that it left out an untraded account
 
     @classmethod
     def unpack(cls, packed: bytes | memoryview) -> "Rhythm":
@@ -31,52 +34,58 @@ class Rhythm:
     def pack(self) -> bytes:
         return msgspec.msgpack.encode(self)
 
-    def after(self, bar: int, reports: Iterable[Portfolio], horizon: int) -> "Rhythm":
-        """With this bar's reports as the newest, and without the bars before the horizon."""
-        kept = slice(bisect_left(self.bars, horizon), bisect_left(self.bars, bar))
-        bars, sizes = self.bars[kept], self.open_reports[kept]
-        size = returning = repeated = 0
-        for held in reports:
-            size += bool(held.instruments)
-            if (before := held.previous) and bars and before.bar == bars[-1] and before.instruments:
-                returning += 1
-                repeated += held.repeats(before)
-        full = (
-            repeated >= max(returning / 2, _FEWEST_REPEATS) and returning > _RETURNING * sizes[-1]
-        )
-        return Rhythm((*bars, bar), (*sizes, size), (*self.full[kept], full))
+    def expected_after(self, bar: int) -> int:
+        """Accounts that reported after this time are expected in the bar.
 
-    def missed(self, held: Portfolio, time: int) -> int | None:
-        """The bar since which an account has been missing from full listings, as of this time."""
-        first, stop = bisect_right(self.bars, held.bar), bisect_right(self.bars, time)
-        if first >= stop or not self._mostly_full(
-            max(stop - _RECENT_BARS, 1), stop, _FEWEST_LISTINGS
-        ):
-            return None
-        prompt = self.bars[first] - held.bar <= _PROMPT
-        if not self._mostly_full(first, stop, 1 if prompt else 2):
-            return None
-        reports = held.history()
-        if any(self._adjacent(old.bar, new.bar) for old, new in pairwise(reports)):
-            return self.bars[first]
-        # One that keeps its positions across a gap only reports less often than the others do.
-        slower = held.previous is not None and held.overlaps(held.previous)
-        return self.bars[first] if self.full[first] and not slower else None
+        It spans a week, so that the few who report at weekends never stand for the whole feed.
+        """
+        earlier = bisect_left(self.bars, bar)
+        return (self.bars[earlier - 1] if earlier else bar) - _WEEK
+
+    def after(self, bar: int, portfolios: Iterable[Portfolio], horizon: int) -> "Rhythm":
+        """With this bar as the newest, and without the bars before the horizon."""
+        since, repeated, silent = self.expected_after(bar), 0, 0
+        for held in portfolios:
+            before = held.as_of(bar - 1)
+            if before and before.instruments and before.bar > since:
+                now = held.as_of(bar) or before
+                if now is before:
+                    silent += 1
+                elif now.repeats(before) and not was_resized(before, now):
+                    repeated += 1
+        bars = (*self.bars[_between(self.bars, horizon - 1, bar)], bar)
+        kept = _between(self.listings, horizon - 1, bar)
+        listings, omitted = self.listings[kept], self.omitted[kept]
+        if repeated < _FEWEST_REPEATS or repeated <= silent:
+            return Rhythm(bars, listings, omitted)
+        others = max(silent - 1, 0)  # a silent account is no evidence about itself
+        return Rhythm(bars, (*listings, bar), (*omitted, others / (others + repeated)))
+
+    def absent(self, held: Portfolio, time: int) -> bool:
+        """Whether an account that still had its positions would have been listed by now."""
+        return math.prod(self.omitted[self._missed(held, time + 1)]) < _UNLIKELY
 
     def sold_out_at(self, before: Portfolio, bar: int) -> int | None:
         """The day on which an account, which is back in this bar, may have gone into cash."""
-        missed = self.missed(before, bar - 1)
-        return missed if missed is not None and missed - before.bar <= _PROMPT else None
+        missed = self.listings[self._missed(before, bar)]
+        return missed[0] if missed and missed[0] - before.bar <= _WEEK else None
 
-    @cached_property
-    def _full_before(self) -> list[int]:
-        return [0, *accumulate(self.full)]
+    def _missed(self, held: Portfolio, stop: int) -> slice:
+        """The listings since an account's report, less those that its own habit excuses."""
+        since = _between(self.listings, held.bar, stop)
+        if since.start >= since.stop:
+            return since
+        first = self.listings[since.start]
+        slow = first - held.bar > _WEEK  # such feeds have late filers
+        # A gap across which it kept no position may have been spent in cash, so it is no habit.
+        gaps = [(old.bar, new.bar) for old, new in pairwise(held.history()) if new.overlaps(old)]
+        if not gaps and slow and self.bars[_between(self.bars, held.bar, first)]:
+            return slice(0)  # those who reported with it were not listed again either
+        skipped = {gap: len(self.listings[_between(self.listings, *gap)]) for gap in gaps}
+        days_off = (count for (old, new), count in skipped.items() if new - old <= _WEEK)
+        excused = max(2 * min(skipped.values(), default=0), slow, *days_off)
+        return slice(since.start + excused, since.stop)
 
-    def _mostly_full(self, start: int, stop: int, fewest: int) -> bool:
-        full = self._full_before[stop] - self._full_before[start]
-        return full >= fewest and 2 * full > stop - start
 
-    def _adjacent(self, earlier: int, later: int) -> bool:
-        return self.bars[0] <= earlier and (
-            bisect_right(self.bars, earlier) == bisect_left(self.bars, later)
-        )
+def _between(bars: tuple[int, ...], after: int, before: int) -> slice:
+    return slice(bisect_right(bars, after), bisect_left(bars, before))

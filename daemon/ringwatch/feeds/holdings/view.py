@@ -74,7 +74,7 @@ class HoldingsView(View[HoldingsSnapshot]):
                 left_out[account] = LeftOut.STALE
                 if held.bar >= fresh_from - _LATE_FILING:
                     overdue.add(account)
-            elif held.bar < newest and self._rhythm.missed(held, newest) is not None:
+            elif held.bar < newest and self._rhythm.absent(held, newest):
                 left_out[account] = LeftOut.ABSENT
             else:
                 accounts.append(account)
