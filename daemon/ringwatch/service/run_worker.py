@@ -52,7 +52,10 @@ class RunWorker:
         return bool(self._waiting)
 
     def submit(self, checkpoint: Checkpoint) -> None:
-        self._waiting.append(self._thread.submit(self._process, checkpoint))
+        if self.busy:
+            self._waiting.append(self._thread.submit(self._process, checkpoint))
+        elif (runs := self._note(checkpoint)) is not None:  # cheaper here than waking the thread
+            self._waiting.append(self._thread.submit(self._commit_and_run, runs))
         self.wait(leaving=_MOST_WAITING)
 
     def wait(self, leaving: int = 0) -> None:
@@ -63,22 +66,30 @@ class RunWorker:
         self._thread.shutdown(cancel_futures=True)
 
     def _process(self, checkpoint: Checkpoint) -> None:
+        if (runs := self._note(checkpoint)) is not None:
+            self._commit_and_run(runs)
+
+    def _note(self, checkpoint: Checkpoint) -> list[str] | None:
+        """The runs to make after a commit, or None if there is no need for either yet."""
         # Once anything is left undone, a later commit would change what the next start repeats.
         if self._halted:
-            return
+            return None
         self._halted = True
         self._engine.note(checkpoint)
         self._unsaved.append(checkpoint.changes)
-        owed = self._engine.owed()
+        owed, now = self._engine.owed(), time.monotonic()
         # Bars that call for no run share a commit. A crash only has them read again.
-        may_wait = checkpoint.market and not (owed or checkpoint.changes.rejects)
-        if not may_wait or time.monotonic() >= self._save_at:
-            self._save()
-        for name in owed:
+        if checkpoint.market and not (owed or checkpoint.changes.rejects) and now < self._save_at:
+            self._halted = False
+            return None
+        return [name for name in owed if checkpoint.market or now >= self._retry_at[name]]
+
+    def _commit_and_run(self, runs: list[str]) -> None:
+        self._save()
+        for name in runs:
             if self._stopping.is_set():
                 return
-            if checkpoint.market or time.monotonic() >= self._retry_at[name]:
-                self._run(name)
+            self._run(name)
         self._halted = False
 
     def _save(self) -> None:
