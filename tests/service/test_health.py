@@ -2,6 +2,7 @@
 
 import time
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from threading import Event, Thread
 
 import numpy as np
@@ -28,6 +29,7 @@ from ringwatch.settings.root import Settings
 from ringwatch.sinks.local import LocalSink
 from ringwatch.sinks.sink import wall_clock
 from ringwatch.sources.source import FeedDelay, SourceStatus
+from ringwatch.store.database import Database
 from ringwatch.store.health_log import HealthLog
 from ringwatch.store.state_store import StateStore
 from ringwatch_algorithms.pool import ThreadPool
@@ -419,3 +421,17 @@ def test_a_run_that_stopping_leaves_undone_is_made_on_the_same_data(bench):
     assert bench.engine.offsets["topic", 0].offset == 2
     bench.feed([])
     assert [len(run.snapshots["returns"].bars) for run in bench.script.runs] == [1, 2]
+
+
+def test_a_midday_lull_in_short_bars_of_trades_is_no_collapse(tmp_path):
+    bar = 5 * MINUTE
+    with Database(tmp_path / "short", exclusive=True) as database:
+        bench = Bench(database)
+        bench.restart(bar="5m")
+        for day in range(2):
+            for number in range(48):
+                batch = trades(0, 20 if 15 <= number < 35 else 60)[0]
+                start = batch.bar + day * DAY + number * bar
+                moved = replace(batch, bar=start, times=batch.times - batch.bar + start)
+                bench.feed([moved, BarClosed("trades", start)])
+                assert bench.news() == []

@@ -25,6 +25,7 @@ class TradesWindow(Feed[TradeBatch]):
     ) -> None:
         super().__init__(settings, bars, indexes)
         self._history, self._instruments = settings.history, LastSeen(indexes.instruments)
+        self._bar_length = bars.length
         self._bars: dict[int, TradeLog] = {}
         self._pending: list[TradeLog] = []
         for key, packed in stored:
@@ -95,7 +96,7 @@ class TradesWindow(Feed[TradeBatch]):
         bars = {bar: self._bars[bar].trades for bar in sorted(self._bars) if self._bars[bar].size}
         if self._view is None and bars:
             ids = self.accounts.index.freeze(), self._instruments.index.freeze()
-            self._view = TradesView(TradesSnapshot(max(bars), *ids, bars))
+            self._view = TradesView(TradesSnapshot(max(bars), *ids, bars), self._bar_length)
         return self._view
 
     def take_changes(self) -> Changes:
