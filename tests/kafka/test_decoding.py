@@ -27,7 +27,7 @@ def decode(feed, values, bars=DAILY):
 
 
 def steps(feed, values, refuse=lambda batch: {}, **options):
-    delivery = Delivery(feed, "t", refuse)
+    delivery = Delivery(feed, "t", refuse, lambda batch: 0)
     return [
         step for decoded in decode(feed, values, **options) for step in delivery.deliver(decoded, 3)
     ]

@@ -11,7 +11,6 @@ import numpy as np
 from ringwatch.feeds.decoding import Decoded, Decoder, Record
 from ringwatch.feeds.returns.batch import ReturnBatch
 from ringwatch.feeds.rules import (
-    NUMBERS,
     Stamps,
     check_return,
     check_table,
@@ -21,16 +20,24 @@ from ringwatch.feeds.rules import (
 )
 from ringwatch.limits import MAX_MESSAGE_BYTES, MAX_RETURN
 
+_Return = Annotated[float, msgspec.Meta(ge=-1, le=MAX_RETURN)]
+
 
 class _Plain(msgspec.Struct, gc=False, forbid_unknown_fields=True):
     """A one-value message with nothing odd about it."""
 
     time: str | int
     account: str
-    value: Annotated[float, msgspec.Meta(ge=-1, le=MAX_RETURN)] = msgspec.field(name="return")
+    value: _Return = msgspec.field(name="return")
+
+
+class _PlainBar(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+    time: str | int
+    returns: Annotated[dict[str, _Return], msgspec.Meta(min_length=1)]
 
 
 _decode_plain = msgspec.json.Decoder(_Plain).decode
+_decode_plain_bar = msgspec.json.Decoder(_PlainBar).decode
 
 
 class ReturnsDecoder(Decoder):
@@ -39,6 +46,9 @@ class ReturnsDecoder(Decoder):
         if values and max(map(len, values)) <= MAX_MESSAGE_BYTES:
             with suppress(ValueError):
                 return self._in_bulk(records, list(map(_decode_plain, values)), stamps)
+            with suppress(ValueError):
+                bars = zip(records, map(_decode_plain_bar, values), strict=True)
+                return [self._good_bar(r, *stamps.of(m.time), m.returns) for r, m in bars]
         return super()._decode_all(records, stamps)
 
     def _in_bulk(
@@ -73,16 +83,17 @@ class ReturnsDecoder(Decoder):
     def _read_bar(self, record: Record, bar: int, time: int, table: dict[str, Any]) -> Decoded:
         if not table:
             return Decoded([record])
-        if NUMBERS.issuperset(map(type, table.values())):
-            with suppress(ValueError, OverflowError):
-                values = np.fromiter(table.values(), np.float64, len(table))
-                if values.min() >= -1 and values.max() <= MAX_RETURN:
-                    codes = self._accounts.codes_of_bar(list(table))
-                    return self._decoded([record], bar, np.full(len(codes), time), codes, values)
+        with suppress(ValueError):
+            return self._good_bar(record, bar, time, msgspec.convert(table, dict[str, _Return]))
         good, problems = sift(table, "account", check_return)
         decoded = self._read_bar(record, bar, time, good)
         decoded.flaw = f"{len(problems):,} of {len(table):,} values: {name_some(problems)}"
         return decoded
+
+    def _good_bar(self, record: Record, bar: int, time: int, table: dict[str, float]) -> Decoded:
+        codes = self._accounts.codes_of_bar(list(table))
+        values = np.fromiter(table.values(), np.float64, len(table))
+        return self._decoded([record], bar, np.full(len(codes), time), codes, values)
 
     def _decoded(
         self, records: Sequence[Record], bar: int, times: Any, codes: Any, values: Any
