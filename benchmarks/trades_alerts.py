@@ -78,17 +78,20 @@ def distinct(sightings: Sequence[Sighting], least_margin: float = 0) -> list[fro
     return groups
 
 
-def false_alerts(accounts: int, years: int, budgets: Sequence[float] = BUDGETS) -> Iterator[Figure]:
+def false_alerts(
+    accounts: int, markets: int, bars: int = BARS_A_YEAR, budgets: Sequence[float] = BUDGETS
+) -> Iterator[Figure]:
     counts: Counter[float] = Counter()
-    for seed in range(years):
-        market = TradingMarket(1000 + seed, accounts, BARS_A_YEAR, stocks=min(accounts, 3000))
+    years = markets * bars / BARS_A_YEAR
+    for seed in range(markets):
+        market = TradingMarket(1000 + seed, accounts, bars, stocks=min(accounts, 3000))
         sightings = list(detected(market.tape(timed=seed % 2 == 0), max(budgets)))
         for budget in budgets:
             counts[budget] += len(distinct(sightings, math.log10(max(budgets) / budget)))
     for budget in budgets:
         work = f"Trades: false alerts a year among {accounts:,} accounts, at a budget of {budget:g}"
         yield Figure(
-            work, counts[budget] / years, f"{counts[budget]} in {years} years", most=budget
+            work, counts[budget] / years, f"{counts[budget]} in {years:.2g} years", most=budget
         )
 
 
@@ -128,10 +131,11 @@ def figures(data: Path | None = None) -> Iterator[Figure]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--accounts", type=int, help="measure false alerts; otherwise, recall")
-    parser.add_argument("--markets", type=int, default=3, help="for false alerts, a year each")
+    parser.add_argument("--markets", type=int, default=3, help="how many markets")
+    parser.add_argument("--bars", type=int, default=BARS_A_YEAR, help="in each, for false alerts")
     options = parser.parse_args()
     for figure in (
-        false_alerts(options.accounts, options.markets)
+        false_alerts(options.accounts, options.markets, options.bars)
         if options.accounts
         else recall(options.markets)
     ):

@@ -151,7 +151,8 @@ class SlowMarket:
             share, ratio, anchors = odds / (odds + 1 - stake * own), 0, 1
             if match:
                 lag, chance, ratio = match.bar - anchor.bar, self.place_chance(match, pair), 1
-                if not self.on_calendar(match):
+                turns = any(d.buys != match.buys for d in self.earlier(match)[-1:])
+                if not self.on_calendar(match) or (pattern == OPPOSITE and turns):
                     chance = min(chance, 1 / sizes[lag])
                     ratio = weights[lag] / (crowd * chance)
                 if pattern == TOGETHER and lag == 0:

@@ -5,15 +5,17 @@ from typing import Any
 import numpy as np
 
 from ringwatch_algorithms.compiled import kernel
-from ringwatch_algorithms.cotrading.decisions import CROWD_STEPS, SIZE_STEPS, Records
-from ringwatch_algorithms.cotrading.lists import listed
-from ringwatch_algorithms.cotrading.null import LARGEST_COMPARED_CROWD, History
+from ringwatch_algorithms.cotrading.decisions import CROWD_STEPS, ROUND_TRIP, SIZE_STEPS, Records
+from ringwatch_algorithms.cotrading.lists import between, listed
+from ringwatch_algorithms.cotrading.null import FEW_ALIKE, LARGEST_COMPARED_CROWD, History
 from ringwatch_algorithms.cotrading.window import Market
 
 TOGETHER, AHEAD, OPPOSITE = 0, 1, 2
 SAME_TIME_OF_DAY = 300_000  # milliseconds
-EQUAL_SIZE_STAKE = 0.15  # the part of a bet that is on the very same size
+EQUAL_SIZE_STAKES = 0.15, 0.8  # the part of a bet that is on the very same size
+RUSH = 3  # times the usual crowd
 MANY_DECISIONS = 512
+RECENT_FLOW = 64  # decisions on each side of an instrument that are looked at
 
 
 @kernel()
@@ -25,31 +27,82 @@ def closeness(
     row: int,
     accounts: tuple[Any, Any],
     crowd: Records,
-) -> float:
-    """A ratio whose mean is 1 over the crowd of `row`. `accounts` made the two decisions."""
+) -> tuple[float, float]:
+    """Two ratios whose means are 1 over the crowd of `row`. `accounts` made the two decisions.
+
+    The second stakes much more than the first on the very same size.
+    """
     first, second = history.records[anchor : anchor + 1], history.records[row : row + 1]
     if len(crowd) > LARGEST_COMPARED_CROWD:
-        return 1.0
-    same_bar = history.bars[anchor] == history.bars[row]
+        return 1.0, 1.0
+    bar, key = history.bars[row], int(second[0]["other"])
+    same_bar = history.bars[anchor] == bar
     usual_time, usual_size = _is_usual(market, history, anchor, row, accounts[1])
     by_time, by_size = same_bar and not usual_time, pattern != AHEAD and not usual_size
-    total, places, equal = 0.0, 0, 0
+    if by_time and pattern != OPPOSITE:
+        by_time = not _early_in_a_rush(market, first, second, crowd)
+    total, places, rivals, equal = 0.0, 0, 0, 0
     for place in range(len(crowd)):
         earlier = same_bar and crowd[place]["offset"] <= first[0]["offset"]
+        same_size = crowd[place]["size"] == first[0]["size"]
+        equal += same_size
         if crowd[place]["other"] != accounts[0] and not (pattern == AHEAD and earlier):
             total += _nearness(first, crowd, place, pattern, by_time, by_size)
-            equal += crowd[place]["size"] == first[0]["size"]
+            # One who passes the block on is another link in its chain.
+            passes_on = pattern == OPPOSITE and crowd[place]["kind"] % 3 == ROUND_TRIP
+            rivals += same_size and not passes_on
             places += 1
-    ratio = _nearness(first, second, 0, pattern, by_time, by_size) * places / total
+    near = _nearness(first, second, 0, pattern, by_time, by_size) * places / total
     if not by_size:
-        return ratio
-    ratio *= 1 - EQUAL_SIZE_STAKE
+        return near, near
+    exact = 0.0
     if second[0]["size"] == first[0]["size"]:
         # That anyone at all matched the size can be a surprise, even in a crowd of one.
-        expected = market.equal_size_rates[history.bars[row], int(pattern == OPPOSITE)]
+        # How often that happens is learnt from the rest of the bar.
+        decisions = (market.kinds_before[bar + 1] - market.kinds_before[bar]).sum() + 1
+        here = 2 * equal if pattern == OPPOSITE else equal * same_bar
+        rate = market.equal_size_rates[bar, int(pattern == OPPOSITE)]
+        expected = max(rate - here / decisions, 1 / decisions)
         expected += places * 2 ** (-np.float64(first[0]["size_rarity"]) / CROWD_STEPS)
-        ratio += EQUAL_SIZE_STAKE * places / max(min(expected, places), equal - 1)
-    return ratio
+        if pattern == OPPOSITE:
+            expected = max(expected, _chance_of_both_sides(market, history, key, bar))
+        exact = places / max(min(expected, places), rivals - 1)
+    low, high = EQUAL_SIZE_STAKES
+    return near + low * (exact - near), near + high * (exact - near)
+
+
+@kernel()
+def _chance_of_both_sides(market: Market, history: History, key: int, bar: int) -> float:
+    """That this instrument's records show both sides of a trade, as where a dealer makes a market.
+
+    Members' matches cannot settle that, so all of their earlier ones count as half of one.
+    """
+    positions, alone, outsiders, members = market.positions, 0, 0, 0.0
+    for side in (key, key ^ 1):
+        for record in listed(market.by_key, side)[-RECENT_FLOW:]:
+            when, matched = positions[record["slot"]], False
+            against = between(listed(market.by_key, side ^ 1), positions, when, when)
+            for other in against[:RECENT_FLOW]:
+                matched |= other["size"] == record["size"] and other["other"] != record["other"]
+            if not matched:
+                alone += 1
+            elif record["other"] not in history.accounts:
+                outsiders += 1
+            elif when < bar:
+                members = 0.5
+    return (outsiders + members) / (outsiders + alone + 1)
+
+
+@kernel()
+def _early_in_a_rush(market: Market, first: Records, second: Records, crowd: Records) -> bool:
+    """Whether both are in the first half of a sudden crowd, as quick readers of news always are."""
+    usual = market.by_key.lengths[second[0]["other"]] / len(market.times)
+    if len(crowd) <= max(FEW_ALIKE, RUSH * usual):
+        return False
+    moment, earlier = max(first[0]["offset"], second[0]["offset"]), 0
+    for record in crowd:
+        earlier += record["offset"] < moment
+    return 2 * earlier < len(crowd)
 
 
 @kernel()

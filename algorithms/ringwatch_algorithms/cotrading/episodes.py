@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ringwatch_algorithms.compiled import kernel
 from ringwatch_algorithms.cotrading.closeness import AHEAD, OPPOSITE, TOGETHER, closeness
-from ringwatch_algorithms.cotrading.decisions import SELL, Records
+from ringwatch_algorithms.cotrading.decisions import ROUND_TRIP, SELL, Records
 from ringwatch_algorithms.cotrading.lists import between, first_from, listed
 from ringwatch_algorithms.cotrading.null import (
     LONGEST_LAG,
@@ -32,8 +32,11 @@ LAST_LAGS = np.array([1, 3, 0])
 # Each bet is placed in these ways: the share of anchors that are episodes, and the turnout at one.
 STAKES = np.array([0.15, 0.5, 0.95, 0.15, 0.5, 0.95])
 TURNOUTS = np.array([0.55, 0.55, 0.55, 0.9, 0.9, 0.9])
-# For `AHEAD`, the ways of low turnout are instead bets on a lead within the bar.
-WITHIN_BAR = TURNOUTS < 0.7
+# Only `TOGETHER` needs the ways of low turnout, so the others use them for a narrower bet.
+# For `OPPOSITE` it is on the very same size. For `AHEAD` it is on a lead within the bar or, where
+# trades have no times, on those positions alone that the leader soon closes.
+NARROW = TURNOUTS < 0.7
+QUICK_EXIT = 10  # bars
 CLOSING_STAKE = 0.25  # what is bought together gets sold, so a sale can add little
 MOST_BOOST = 4.0
 
@@ -68,14 +71,14 @@ def place_bets(market: Market, accounts: NDArray[np.int32], pattern: int, leader
         leads[:leaders] = True
     responders = size - leaders if pattern == AHEAD else size - 1
     stakes = _stakes(market, history, pattern, leads)
-    activity = 0.0
-    for member in range(size):
-        activity += 0 if leads[member] else history.counts[member] / market.decisions
+    timed = False
+    for record in records:
+        timed |= record["offset"] != records[0]["offset"]
     losses, best = np.ones((len(market.times), ways)), np.zeros((len(market.times), ways))
     attendance, attended, expected = np.empty(len(records), ATTENDANCE), 0, 0.0
-    used, seen_in = np.zeros(len(records), np.bool_), np.full(size, -1)
+    used, seen_in = _crossed(history, pattern), np.full(size, -1)
     found, ratios, lags = np.empty(size + 1, np.int64), np.empty(size), np.empty(4)
-    same_bar_ratios = np.empty(size)
+    narrow_ratios, chain_wins, in_chain = np.empty(size), np.zeros(ways), np.full(size, -1)
     for row in range(len(records)):
         if used[row] or stakes[row] == 0:
             continue
@@ -86,8 +89,10 @@ def place_bets(market: Market, accounts: NDArray[np.int32], pattern: int, leader
         crowd, boost = _crowd(market, history, pattern, anchor, flow, lags)
         if crowd <= 0:
             continue
-        own = 0 if pattern == AHEAD else history.counts[members[anchor]] / market.decisions
-        anyway = min(lags.sum() * (activity - own), 1 if pattern == OPPOSITE else responders)
+        anyway = 0.0
+        for member in range(size):
+            if member != members[anchor] and not leads[member]:
+                anyway -= np.expm1(-lags.sum() * history.counts[member] / market.decisions)
         stake, matched = stakes[anchor], 0.0
         if count:
             _note(attendance, attended, history, anchor, anchor, 1.0, lags.sum())
@@ -96,16 +101,21 @@ def place_bets(market: Market, accounts: NDArray[np.int32], pattern: int, leader
         for index in range(count):
             other = found[index]
             lag, chance = bars[other] - bar, place_chance(market, history, other)
-            if on_calendar(market.times, history, other):
-                ratios[index] = same_bar_ratios[index] = 1
+            # A plan may happen to meet another's opposite plan, but it does not turn round.
+            turns = pattern == OPPOSITE and history.previous[other] != history.previous_alike[other]
+            if on_calendar(market.times, history, other) and not turns:
+                ratios[index] = narrow_ratios[index] = 1
             else:
                 peers = between(flow, market.positions, bars[other], bars[other])
                 pair = (np.int64(account), np.int64(accounts[members[other]]))
-                near = closeness(market, history, pattern, anchor, other, pair, peers)
+                near, exact = closeness(market, history, pattern, anchor, other, pair, peers)
                 # No account takes more than one place in a bar.
                 chance = min(chance, 1 / max(lags[lag], 1))
                 ratios[index] = near * LAG_WEIGHTS[pattern, lag] / (crowd * chance)
-                same_bar_ratios[index] = 0 if lag else near / (lags[0] * chance)
+                if pattern == AHEAD and timed:
+                    narrow_ratios[index] = 0 if lag else near / (lags[0] * chance)
+                else:
+                    narrow_ratios[index] = ratios[index] * exact / near
             if pattern == TOGETHER and lag == 0:  # it could as well have been the anchor
                 stake += stakes[other] * min(chance / anchor_chance, history.counts[members[other]])
             if pattern != OPPOSITE and index + 1 < count:
@@ -115,13 +125,19 @@ def place_bets(market: Market, accounts: NDArray[np.int32], pattern: int, leader
             matched += surprise
             attended += 1
         expected += max(anyway, matched)
+        if pattern == OPPOSITE and count:
+            # A block that goes on to a further member in the same bar is further evidence.
+            chain, seller, buyer = np.int64(key) << 16 | bar, members[anchor], members[found[0]]
+            if (in_chain[seller] == chain) == (in_chain[buyer] == chain):
+                chain_wins[:] = 0
+            in_chain[seller] = in_chain[buyer] = chain
         for way in range(ways):
             share = STAKES[way] * stakes[anchor]
             share = share * boost / (share * boost + 1 - share)
-            if pattern != AHEAD or not WITHIN_BAR[way]:
+            if pattern == TOGETHER or not NARROW[way]:
                 gain = _log_return(ratios[:count], responders, TURNOUTS[way], pattern)
-            elif lags[0]:
-                gain = _log_return(same_bar_ratios[:count], responders, TURNOUTS[-1], pattern)
+            elif pattern == OPPOSITE or (lags[0] if timed else _exits(market, history, anchor)):
+                gain = _log_return(narrow_ratios[:count], responders, TURNOUTS[-1], pattern)
             else:
                 continue
             if gain <= 0:
@@ -129,6 +145,8 @@ def place_bets(market: Market, accounts: NDArray[np.int32], pattern: int, leader
             else:
                 share *= stake / stakes[anchor]
                 won = gain + np.log(share + (1 - share) * np.exp(-gain))
+                if pattern == OPPOSITE:
+                    won = chain_wins[way] = chain_wins[way] + won
                 # A bar's trades may be one decision, such as a rebalance, so only the best counts.
                 best[bar, way] = max(best[bar, way], won)
     counted = _off_calendar(market.times, best, size)
@@ -137,6 +155,51 @@ def place_bets(market: Market, accounts: NDArray[np.int32], pattern: int, leader
             if losses[bar, way] < 1:
                 best[bar, way] += np.log(max(losses[bar, way], 1e-300))
     return Bets(best, counted, attendance[:attended], expected)
+
+
+@kernel()
+def _exits(market: Market, history: History, row: int) -> bool:
+    """Whether it opens a position that is soon closed, or still may be."""
+    records, bars, after = history.records, history.bars, history.following[row]
+    if closes(records, history.previous, row):
+        return False
+    if after < 0:
+        return bool(len(market.times) - bars[row] <= QUICK_EXIT)
+    return bool(
+        records[after]["other"] != records[row]["other"] and bars[after] - bars[row] <= QUICK_EXIT
+    )
+
+
+@kernel()
+def _crossed(history: History, pattern: int) -> NDArray[np.bool_]:
+    """Legs of round trips that are nearer in time to a member's opposite leg than to a like one.
+
+    In a circle everyone both buys and sells, which is not trading on the same side.
+    """
+    records, members, bars = history.records, history.members, history.bars
+    crossed, start = np.zeros(len(records), np.bool_), 0
+    while pattern != OPPOSITE and start < len(records):
+        stop, instrument = start + 1, records[start]["other"] >> 1
+        while (
+            stop < len(records)
+            and bars[stop] == bars[start]
+            and records[stop]["other"] >> 1 == instrument
+        ):
+            stop += 1
+        for row in range(start, stop):
+            if records[row]["kind"] % 3 != ROUND_TRIP:
+                continue
+            alike = against = np.inf
+            for other in range(start, stop):
+                if members[other] != members[row] and records[other]["kind"] % 3 == ROUND_TRIP:
+                    gap = abs(np.float64(records[other]["offset"]) - records[row]["offset"])
+                    if records[other]["other"] == records[row]["other"]:
+                        alike = min(alike, gap)
+                    else:
+                        against = min(against, gap)
+            crossed[row] = against < alike
+        start = stop
+    return crossed
 
 
 @kernel()
@@ -195,10 +258,13 @@ def _gather(
     start = other
     while other < len(records) and records[other]["other"] == key and bars[other] == bars[row]:
         rival = pattern == TOGETHER or leads[members[other]]
-        if rival and not used[other] and records[other]["offset"] < records[anchor]["offset"]:
+        # The last of several leaders, so that the rest are not in the crowd that follows it.
+        later = np.int64(records[other]["offset"]) - records[anchor]["offset"]
+        if rival and not used[other] and (later > 0 if pattern == AHEAD else later < 0):
             anchor = other
         other += 1
     used[anchor], seen_in[members[anchor]], count = True, row, 0
+    next_link, nearest, size = -1, np.inf, len(leads)
     for other in range(start, len(records)):
         record, member, lag = records[other], members[other], bars[other] - bars[row]
         if record["other"] >> 1 != key >> 1 or lag > LAST_LAGS[pattern]:
@@ -207,11 +273,20 @@ def _gather(
             continue
         if leads[member]:
             used[other] = lag == 0
+        elif pattern == OPPOSITE and record["kind"] % 3 == ROUND_TRIP:
+            # Of those who pass a block on, only one took it from this seller.
+            gap = abs(np.float64(record["offset"]) - records[anchor]["offset"])
+            gap += (member - members[anchor]) % size / size
+            if member != members[anchor] and gap < nearest:
+                next_link, nearest = other, gap
         elif seen_in[member] != row and (
             pattern != AHEAD or lag > 0 or record["offset"] > records[anchor]["offset"]
         ):
             used[other], seen_in[member], found[count] = True, row, other
             count += 1
+    if next_link >= 0:
+        used[next_link], found[count] = True, next_link
+        count += 1
     return anchor, count
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
+from scipy.sparse.csgraph import breadth_first_order, connected_components, minimum_spanning_tree
 
 from ringwatch_algorithms.cotrading.closeness import AHEAD, OPPOSITE, TOGETHER
 from ringwatch_algorithms.cotrading.companions import companions
@@ -23,6 +23,7 @@ PATTERN_PRIORS = {TOGETHER: 0.25, AHEAD: 0.2, OPPOSITE: 0.25}  # `AHEAD` is spen
 # is taken back, and benchmarks/trades_alerts.py measures the rate that results.
 SLACK = 100
 DIGITS = 6  # evidence is rounded, since the order of a sum follows the codes
+TELLING_TURNS = 4  # episodes in which a member keeps its turn, before that is more than luck
 MOST_CANDIDATES = 200
 CANDIDATE_READS = 300_000  # decisions read in testing one group's candidates, past the first
 BUSIEST_SEARCHED = 2000  # an account with more decisions has dealt with almost everyone
@@ -42,6 +43,12 @@ class Test:
         accounts = np.array(group.accounts, np.int32)
         bets = place_bets(market, accounts, group.pattern, group.leaders)
         self.returns, self.counted, self.attendance, self.expected = bets
+        if group.leaders > 1:  # that the leaders keep meeting is evidence too
+            among = place_bets(market, accounts[: group.leaders], TOGETHER, 0)
+            self.returns = self.returns + among.returns
+            self.counted = self.counted & among.counted
+            self.attendance = _with_other_leaders(self.attendance, among.attendance)
+            self.expected += among.expected
         evidence, self.peak_bar, self.way = peak(self.returns, self.counted)
         self.evidence = round(evidence, DIGITS)
 
@@ -73,6 +80,7 @@ class Test:
             return np.triu(present.T @ present, 1)
         first = np.zeros_like(present)
         first[np.arange(len(first)), self.anchors["member"]] = 1
+        first[:, : self.group.leaders] = present[:, : self.group.leaders]
         return first.T @ (present - first)
 
     @cached_property
@@ -86,6 +94,19 @@ class Test:
         """Whether most of its episodes are the other's, seen again."""
         anchors = self.anchors[["key", "bar"]].tolist()
         return 2 * sum((key >> 1, bar) in other.occasions for key, bar in anchors) > len(anchors)
+
+
+def _with_other_leaders(ahead: Records, among: Records) -> Records:
+    """Add to each episode the leaders who matched its anchor in the same bar."""
+    episodes = {
+        (key, bar): number for number, key, bar in ahead[["episode", "key", "bar"]].tolist()
+    }
+    present = set(ahead[["episode", "member"]].tolist())
+    among = among.copy()
+    among["episode"] = [episodes.get(place, -1) for place in among[["key", "bar"]].tolist()]
+    new = [row[0] >= 0 and row not in present for row in among[["episode", "member"]].tolist()]
+    rows = np.concatenate([ahead, among[np.array(new, bool)]])
+    return rows[np.argsort(rows["episode"], kind="stable")]
 
 
 class Tester:
@@ -135,12 +156,22 @@ class Tester:
         whole = self.test(self.changed(group, {*group.accounts, account}))
         rest = self.changed(group, set(group.accounts) - {account})
         with_it, without = whole.returns[:, whole.way], self.test(rest).returns[:, whole.way]
-        running = np.cumsum(np.append(0, (with_it - without) * whole.counted))
+        # Its mere presence changes the others' stakes and losses, but only wins are to its credit.
+        attended = whole.anchors["bar"][whole.present[:, whole.group.accounts.index(account)]]
+        added = np.minimum(with_it - without, 0)
+        added[attended] = np.minimum(with_it - without, np.maximum(with_it, 0))[attended]
+        running = np.cumsum(np.append(0, added * whole.counted))
         # One who trades a bar early moves the others' win to that bar, so no stretch ends there.
         moved = (with_it[:-1] > without[:-1]) & (without[1:] > np.maximum(with_it[1:], 0))
         running = np.delete(running, np.flatnonzero(moved) + 1)
         best = (running - np.minimum.accumulate(running)).max()
         return round(float(best - self.naming_costs([account])[0]), DIGITS)
+
+    def lifelong_tie(self, group: Group, account: int) -> float:
+        """What a member adds over the group's whole life, the episodes that it missed included."""
+        rest = self.test(self.changed(group, set(group.accounts) - {account}))
+        added = self.test(group).evidence - max(rest.evidence, 0)
+        return round(float(added - self.naming_costs([account])[0]), DIGITS)
 
     def candidates(self, group: Group, least: float) -> dict[int, float]:
         """The outsiders whose tie is at least that. For `AHEAD`, they would be followers."""
@@ -194,6 +225,31 @@ class Tester:
             leaders = (leaders[int(np.argmax(led))],)
         for leader in leaders:
             yield self.group(together.accounts, AHEAD, [leader])
+        last = [account for account in together.accounts if self.trails(together, account)]
+        if last and len(together.accounts) > 2:
+            yield self.group(together.accounts, AHEAD, set(together.accounts) - {last[0]})
+
+    def leads(self, together: Group, account: int, least: int = 2) -> bool:
+        """Whether a member is nearly always first, in at least that many episodes."""
+        first, _, buys = self._turns(together, account)
+        # Its exit comes after the others have moved the price, so only its purchases need lead.
+        return any(len(lead) >= least and lead.mean() > 0.75 for lead in (first, first[buys]))
+
+    def trails(self, together: Group, account: int, least: int = TELLING_TURNS) -> bool:
+        """Whether a member is nearly always last, in at least that many episodes."""
+        last = self._turns(together, account)[1]
+        return bool(len(last) >= least and last.mean() > 0.75)
+
+    def _turns(self, together: Group, account: int) -> tuple[NDArray[np.bool_], ...]:
+        """For each of a member's episodes, whether it came first, came last, and bought."""
+        test = self.test(together)
+        rows = test.attendance
+        moments = rows["bar"] * 2.0**33 + rows["offset"]
+        own = rows["member"] == together.accounts.index(account)
+        earliest = np.minimum.reduceat(np.where(own, np.inf, moments), test.starts)
+        latest = np.maximum.reduceat(np.where(own, -np.inf, moments), test.starts)
+        episodes, moments = test.episode_of_row[own], moments[own]
+        return moments < earliest[episodes], moments > latest[episodes], rows["key"][own] & 1 == BUY
 
     def best_reading(self, groups: Iterable[Group]) -> Group:
         """Trading together has no fixed order, so each episode in one order doubles the odds.
@@ -204,9 +260,14 @@ class Tester:
         def merit(group: Group) -> float:
             test = self.test(group)
             telling = np.count_nonzero(test.attendance["chance"] < 0.05) / (len(group.accounts) - 1)
-            return self.evidence(group) + (group.pattern == AHEAD) * math.log(2) * float(
-                telling - 3
-            )
+            evidence = self.evidence(group)
+            if group.pattern != AHEAD:
+                return evidence
+            together = self.group(group.accounts, TOGETHER)
+            followers = group.accounts[group.leaders :]
+            if all(self.trails(together, account, 2 * TELLING_TURNS) for account in followers):
+                evidence = max(evidence, self.evidence(together))  # they are the same meetings
+            return evidence + math.log(2) * float(telling - 3)
 
         return max(groups, key=merit)
 
@@ -219,13 +280,21 @@ class Tester:
         accounts = np.array(group.accounts)
         return [self.changed(group, accounts[labels == label].tolist()) for label in range(2)]
 
-    def buyers(self, group: Group) -> set[int]:
-        """For `OPPOSITE`, the members that mostly take stock, or took it first."""
+    def buyers(self, group: Group) -> set[int] | None:
+        """For `OPPOSITE`, the side that mostly takes stock, or took it first.
+
+        None if two sides cannot hold all of its dealings, as in a triangle.
+        """
         rows = self.test(group).attendance
         weights = np.where(rows["key"] & 1 == BUY, 1, -1) * (1 - rows["bar"] * 1e-9)
         net = np.bincount(rows["member"], weights, len(group.accounts)).round(12)
         sides, links = np.where(net > 0, 1, -1), self.test(group).links
-        # In a circle everyone does both, so move members until most of their dealings cross over.
-        while (alike := sides * ((links + links.T) @ sides)).max() > 0:
-            sides[alike.argmax()] *= -1
+        linked = links + links.T > 0
+        for part in range((parts := connected_components(linked, directed=False))[0]):
+            root = int(np.where(parts[1] == part, np.abs(net), -1).argmax())
+            order, parents = breadth_first_order(linked, root, directed=False)
+            for member in order[1:]:
+                sides[member] = -sides[parents[member]]
+        if np.any(linked & (sides[:, None] == sides)):
+            return None
         return {account for account, side in zip(group.accounts, sides, strict=True) if side > 0}

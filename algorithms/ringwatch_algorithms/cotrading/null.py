@@ -58,6 +58,7 @@ class History(NamedTuple):
     loyalty: NDArray[np.float64]  # how often it returns to an instrument, beyond chance
     splitting: NDArray[np.float64]  # how often an order runs on into the next bar
     theme: NDArray[np.float64]  # how much more than the market it likes the others' instruments
+    accounts: NDArray[np.int32]
 
 
 @kernel()
@@ -108,6 +109,7 @@ def history_of(market: Market, accounts: NDArray[np.int32]) -> History:
         np.empty(size),
         np.empty(size),
         np.empty(size),
+        accounts,
     )
     _link(history)
     _learn_tastes(market, history)
@@ -239,8 +241,24 @@ def place_chance(market: Market, history: History, row: int) -> float:
     )
     afresh = _activity(market, history, row) * max(for_crowds, 1) * history.theme[member]
     afresh *= _for_its_like(market, history, row)
+    if record["kind"] % 3 == ROUND_TRIP:
+        afresh *= _round_trip_share(market, history, row)
     chance = _with_habit(market, history, row, afresh)
     return float(min(chance * (ROUND_TRIP_DOUBT if record["kind"] % 3 == ROUND_TRIP else 1), 1))
+
+
+@kernel()
+def _round_trip_share(market: Market, history: History, row: int) -> float:
+    """The share of places that go to round trips: in the rest of its crowd, or in its bar."""
+    bar, record = history.bars[row], history.records[row]
+    crowd = between(listed(market.by_key, record["other"]), market.positions, bar, bar)
+    if not 1 < len(crowd) <= LARGEST_COMPARED_CROWD:
+        return 1.0
+    alike = -1
+    for other in crowd:
+        alike += other["kind"] == record["kind"]
+    in_bar = market.kinds_before[bar + 1] - market.kinds_before[bar]
+    return float(max(alike / (len(crowd) - 1), in_bar[record["kind"]] / in_bar.sum()))
 
 
 @kernel()

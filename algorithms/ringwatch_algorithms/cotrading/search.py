@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ringwatch_algorithms.cotrading.closeness import AHEAD, TOGETHER
-from ringwatch_algorithms.cotrading.decisions import BUY, CROWD_STEPS
+from ringwatch_algorithms.cotrading.decisions import CROWD_STEPS
 from ringwatch_algorithms.cotrading.episodes import pair_peaks
-from ringwatch_algorithms.cotrading.groups import DIGITS, SLACK, Group, Tester
+from ringwatch_algorithms.cotrading.groups import DIGITS, SLACK, TELLING_TURNS, Group, Tester
 from ringwatch_algorithms.cotrading.null import DAY, LONGEST_LAG
 from ringwatch_algorithms.cotrading.seeds import Task, seed_pairs
 from ringwatch_algorithms.pool import Pool
@@ -28,7 +28,7 @@ SEEDING_READS = 30_000_000  # of past decisions in one search, as far as the dep
 DEPTHS = 24, 512
 # Testing a pair reads all of its decisions, and has a fixed cost besides.
 READS_PER_BAR, READS_PER_DECISION, READS_PER_TEST = 30_000, 6, 100
-PAIRS_PER_ACCOUNT = 3
+PAIRS_PER_ACCOUNT = 4  # one pair can be seeded in that many ways
 TASKS = 8
 
 
@@ -67,7 +67,7 @@ class Search:
             self._candidates[group] = {
                 account: tie - self.joining_tie
                 for account, tie in ties.items()
-                if not self._leads(account, group)
+                if not self._keeps_its_turn(account, group)
             }
         return self._candidates[group]
 
@@ -127,11 +127,17 @@ class Search:
         for *_, pattern, first, second in ranked:
             yield tester.group([first, second], pattern, [first])
 
-    def _grow(self, group: Group) -> Group:
+    def _grow(self, seed: Group) -> Group:
         """Add all who are likely, then drop the weakest until every member proves its tie."""
         tester = self.tester
+        group = self._with_fellow_leaders(seed)
         for _ in range(GROWING_ROUNDS):
-            if not (newcomers := tester.candidates(group, GROWING_TIE)):
+            newcomers = [
+                account
+                for account in tester.candidates(group, GROWING_TIE)
+                if not self._keeps_its_turn(account, group, TELLING_TURNS)
+            ]
+            if not newcomers:
                 break
             group = tester.changed(group, [*group.accounts, *newcomers])
         while len(group.accounts) > 2:
@@ -143,34 +149,44 @@ class Search:
         if len(group.accounts) > 3 and tester.evidence(group) >= self.needed > self.margin(group):
             group = max([group, *tester.halves(group)], key=self.margin)
         if tester.evidence(group) < self.needed:
-            return group
+            if self.margin(seed) < 0:
+                return group
+            group = seed  # a passing companion must not spoil a pair that stands alone
         # The same episodes may fit another pattern better, which must then pass on its own.
         others = [
             other
             for other in tester.readings(group.accounts)
             if tester.test(group).repeats(tester.test(other))
         ]
-        return tester.best_reading([group, *others])
+        return self._with_fellow_leaders(tester.best_reading([group, *others]))
+
+    def _with_fellow_leaders(self, group: Group) -> Group:
+        """Several may trade ahead of one account, and each is seeded as a pair."""
+        tester = self.tester
+        if group.pattern != AHEAD or len(group.accounts) != group.leaders + 1:
+            return group
+        together = tester.group(group.accounts, TOGETHER)
+        if not tester.trails(together, group.accounts[-1]):
+            return group
+        fellows = tester.candidates(together, self.joining_tie)
+        leaders = [*group.accounts[:-1], *fellows]
+        wider = tester.group([*leaders, group.accounts[-1]], AHEAD, leaders)
+        return wider if self.margin(wider) > max(self.margin(group), 0) else group
 
     def _ties(self, group: Group) -> dict[int, float]:
-        sole_leader = group.leaders == 1
-        return {
-            account: self.tester.tie(group, account) for account in group.accounts[sole_leader:]
-        }
+        """A member proves itself over the group's whole life, or else as a newcomer would."""
+        ties, newcomer = {}, self.joining_tie - FOUNDING_TIE
+        for account in group.accounts[group.leaders == 1 :]:
+            tie = self.tester.tie(group, account)
+            ties[account] = min(tie, max(self.tester.lifelong_tie(group, account), tie - newcomer))
+        return ties
 
-    def _leads(self, account: int, group: Group) -> bool:
-        """One who is nearly always first is no member of a group, but ahead of it."""
+    def _keeps_its_turn(self, account: int, group: Group, least: int = 2) -> bool:
+        """One who is nearly always first, or last, is no member but ahead of it, or behind."""
         if group.pattern != TOGETHER:
             return False
-        whole = self.tester.test(self.tester.changed(group, [*group.accounts, account]))
-        member, rows = whole.group.accounts.index(account), whole.attendance
-        moments = rows["bar"] * 2.0**33 + rows["offset"]
-        own = rows["member"] == member
-        earliest = np.minimum.reduceat(np.where(own, np.inf, moments), whole.starts)
-        first = moments[own] < earliest[whole.episode_of_row[own]]
-        # Its exit comes after the others have moved the price, so only its purchases need lead.
-        buys = rows["key"][own] & 1 == BUY
-        return any(len(lead) > 1 and lead.mean() > 0.75 for lead in (first, first[buys]))
+        whole = self.tester.changed(group, [*group.accounts, account])
+        return self.tester.leads(whole, account, least) or self.tester.trails(whole, account)
 
     def _explained(self, group: Group, known: Sequence[Group], found: Sequence[Group]) -> bool:
         tester, accounts = self.tester, set(group.accounts)
@@ -189,7 +205,7 @@ class Search:
             ):
                 continue
             if all(
-                tester.tie(other, account) > LIKELY_TIE and not self._leads(account, other)
+                tester.tie(other, account) > LIKELY_TIE and not self._keeps_its_turn(account, other)
                 for account in outsiders
             ) and (group.pattern != other.pattern or outsiders <= self.candidates(other).keys()):
                 return True

@@ -176,16 +176,20 @@ def _episode(
 def _money(test: Test, positions: Positions) -> dict[str, float] | None:
     """The episodes' value, and the gain on what was both bought and sold since they began.
 
-    For `ahead` the gain is the leaders' alone.
+    For `ahead` both are the smaller side's alone, since the larger is the one that is preyed on.
     """
-    group, values = test.group, []
+    group = test.group
+    values: tuple[list[float], list[float]] = [], []  # the leaders', and the others'
     first_bars: dict[tuple[int, int], list[int]] = {}
     for member, key, bar in sorted(test.attendance[["member", "key", "bar"]].tolist()):
-        values.append(positions[group.accounts[member], key, bar].money)
+        if math.isfinite(value := positions[group.accounts[member], key, bar].money):
+            values[member >= group.leaders].append(value)
         first_bars.setdefault((group.accounts[member], key >> 1), []).append(bar)
-    if not (values := [value for value in values if math.isfinite(value)]):
+    sides = group.accounts[: group.leaders], group.accounts[group.leaders :]
+    priced = [(math.fsum(own), side) for own, side in zip(values, sides, strict=True) if own]
+    if not priced:
         return None
-    gainers = group.accounts[: group.leaders] or group.accounts
+    traded, gainers = min(priced, key=lambda entry: entry[0])
     totals: dict[tuple[int, int], Any] = defaultdict(lambda: np.zeros((2, 2)))
     for (account, key, bar), position in sorted(positions.items(), key=lambda item: item[0][2]):
         since = min(first_bars.get((account, key >> 1), [math.inf]))
@@ -196,7 +200,7 @@ def _money(test: Test, positions: Positions) -> dict[str, float] | None:
         for (sold, takings), (bought, cost) in totals.values()
         if sold and bought
     ]
-    return {"traded": round(math.fsum(values), 2), "gained": round(math.fsum(gains), 2)}
+    return {"traded": round(traded, 2), "gained": round(math.fsum(gains), 2)}
 
 
 def _links(scorer: Scorer, test: Test) -> list[dict[str, Any]]:

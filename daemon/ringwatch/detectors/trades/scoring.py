@@ -27,7 +27,7 @@ class Scorer:
         self.tester = Tester(market, self.names.__getitem__)
         self.search = Search(self.tester, settings.false_alerts_per_year)
         # Once the window slides, its start is no longer the start of the data.
-        self._whole_history = (
+        self.whole_history = (
             len(market.times) < settings.history and 2 * market.decisions < settings.max_trades
         )
 
@@ -52,8 +52,10 @@ class Scorer:
             return {}
         if group.pattern == AHEAD:
             second, words = set(group.accounts[group.leaders :]), ("leader", "follower")
+        elif (buyers := self.tester.buyers(group)) is None:
+            return {}
         else:
-            second, words = self.tester.buyers(group), ("a", "b")
+            second, words = buyers, ("a", "b")
         return dict(sorted((self.names[code], words[code in second]) for code in group.accounts))
 
     def account_set(self, group: Group) -> AccountSet:
@@ -72,7 +74,7 @@ class Scorer:
         if account is not None:
             rows = rows[test.present[:, group.accounts.index(account)][test.episode_of_row]]
         bars = np.unique(rows["bar"][rows["chance"] < 0.5])
-        if len(bars) < 2 or not self._whole_history:
+        if len(bars) < 2 or not self.whole_history:
             return False
         gaps = np.sort(np.diff(bars))
         usual = gaps[(len(gaps) - 1) // 2]
@@ -91,7 +93,7 @@ class Scorer:
                 group = best
         finding = self.finding(group)
         pattern, sides = finding.accounts.pattern, finding.accounts.sides
-        if pattern == accounts.pattern:
+        if sides and pattern == accounts.pattern:
             sides = {**accounts.sides, **sides}
         return replace(finding, accounts=replace(accounts, pattern=pattern, sides=sides))
 
@@ -102,7 +104,9 @@ class Scorer:
             return None
         group = self._best_pattern(codes)
         choices = (2 + len(codes)) * len(self.tester.market.times)
-        evidence = self.tester.test(group).evidence - math.log(choices)
+        test = self.tester.test(group)
+        # Whoever asks has often seen the one meeting already, so it cannot be the proof.
+        evidence = test.evidence - math.log(choices) if len(set(test.anchors["bar"])) > 1 else 0
         return replace(self.account_set(group), members=members), min(-powers_of_ten(evidence), 0.0)
 
     def nearest(self, account: str) -> list[Neighbour]:

@@ -16,12 +16,12 @@ DECISIONS_APART = 5  # fewer than these, with no episode in the window, are stil
 
 def of(scorer: Scorer, accounts: AccountSet) -> Support:
     if (group := scorer.group_of(accounts)) is None:
-        return Support({}, sides=accounts.sides)
+        return _without_episodes(scorer, accounts, apart=False)
     tester, names = scorer.tester, scorer.names
     test, market = tester.test(group), tester.market
     if test.evidence < math.log(len(market.times)):  # no more than the stakes brought
         apart = np.all(market.by_account.lengths[list(group.accounts)] >= DECISIONS_APART)
-        return Support(dict.fromkeys(accounts.members if apart else (), -1.0), sides=accounts.sides)
+        return _without_episodes(scorer, accounts, bool(apart))
     members = {
         names[code]: powers_of_ten(fit)
         for code, fit in zip(group.accounts, _fits(test), strict=True)
@@ -42,6 +42,12 @@ def of(scorer: Scorer, accounts: AccountSet) -> Support:
         {**scorer.sides(whole), **accounts.sides},
         bool(candidates) and all(scorer.from_start(whole, code) for code in candidates),
     )
+
+
+def _without_episodes(scorer: Scorer, accounts: AccountSet, apart: bool) -> Support:
+    """It is no pause if nothing has left the window yet: the episodes were cancelled."""
+    ended = accounts.members if apart or scorer.whole_history else ()
+    return Support(dict.fromkeys(ended, -1.0), sides=accounts.sides)
 
 
 def _is_current(tester: Tester, group: Group, account: int) -> bool:
