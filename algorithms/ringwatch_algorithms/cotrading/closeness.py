@@ -35,7 +35,7 @@ def closeness(
     first, second = history.records[anchor : anchor + 1], history.records[row : row + 1]
     if len(crowd) > LARGEST_COMPARED_CROWD:
         return 1.0, 1.0
-    bar, key = history.bars[row], int(second[0]["other"])
+    bar, key = history.bars[row], np.int64(second[0]["other"])
     same_bar = history.bars[anchor] == bar
     usual_time, usual_size = _is_usual(market, history, anchor, row, accounts[1])
     by_time, by_size = same_bar and not usual_time, pattern != AHEAD and not usual_size
@@ -72,7 +72,7 @@ def closeness(
 
 
 @kernel()
-def _chance_of_both_sides(market: Market, history: History, key: int, bar: int) -> float:
+def _chance_of_both_sides(market: Market, history: History, key: Any, bar: int) -> float:
     """That this instrument's records show both sides of a trade, as where a dealer makes a market.
 
     Members' matches cannot settle that, so all of their earlier ones count as half of one.
