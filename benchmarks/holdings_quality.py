@@ -15,6 +15,7 @@ from harness.holdings_markets import (
     plant_ring,
     real_funds,
     sectors,
+    sectors_of_fifteen,
     snapshot_of,
     unrelated,
 )
@@ -64,6 +65,7 @@ NULL_MARKETS: dict[str, tuple[Draw, Reference, float]] = {
     "30% sector funds": (specialists, SECTORS, 0),
     "30% sector funds, sectors not given": (specialists, Reference(), 0),
     "The same, in sectors of only 20 stocks": (narrow_specialists, Reference(), 0),
+    "The same, in 40 sectors of only 15": (sectors_of_fifteen, Reference(), 0),
 }
 
 

@@ -64,6 +64,17 @@ def unrelated(
     return csr_array((weights, picks % instruments, indptr), (size, instruments))
 
 
+def sectors_of_fifteen(random: np.random.Generator, accounts: int) -> csr_array:
+    """Three accounts in ten hold nine stocks of one sector, mostly its largest, and one other."""
+    rows, odds = np.zeros((accounts, 600)), 1 / np.arange(1, 16)
+    for number, row in enumerate(rows):
+        picks = random.choice(600, 10, replace=False)
+        if number % 10 >= 7:
+            picks[:9] = 15 * random.integers(40) + random.choice(15, 9, False, odds / odds.sum())
+        row[picks] = random.uniform(3, 8, 10)
+    return csr_array(rows)
+
+
 def plant_ring(
     random: np.random.Generator, market: csr_array, rows: Sequence[int], shared: int
 ) -> Members:

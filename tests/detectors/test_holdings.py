@@ -15,6 +15,7 @@ from harness.holdings_markets import (
     instrument,
     plant_ring,
     sectors,
+    sectors_of_fifteen,
     snapshot_of,
     unrelated,
 )
@@ -166,6 +167,14 @@ def test_narrow_sectors_keep_to_the_budget_when_no_sectors_are_given(random, ins
     assert sum(len(groups(market, reference=Reference())) for market in years) <= 2
     ring = plant_ring(random, years[0], range(3), 8)
     assert groups(years[0], reference=Reference()) == {ring}
+
+
+def test_all_the_funds_of_a_tiny_sector_are_no_ring_but_a_basket_across_sectors_is(random):
+    quarters = [sectors_of_fifteen(random, 300) for _ in range(20)]
+    assert sum(len(groups(market, reference=Reference())) for market in quarters) <= 2
+    rings = [plant_ring(random, market, range(3), 8) for market in quarters]
+    found = [groups(market, reference=Reference()) for market in quarters]
+    assert sum(ring in each for ring, each in zip(rings, found, strict=True)) >= 16
 
 
 @pytest.mark.parametrize("look_alikes", [2, 12])

@@ -131,18 +131,18 @@ def _score_groups(
                 if drawn[position]:
                     count = holders[position] + clones[position]
                     weight = entry_odds[entry] * column_odds[position]
-                    chance = _chance(weight, count - drawn[position], market - earlier)
+                    chance = holding_chance(weight, count - drawn[position], market - earlier)
                     total -= math.log(chance)
                     chances += chance
                     held = inside[position] - 1
-                    chance = _chance(weight, count - held, market - size + 1)
+                    chance = holding_chance(weight, count - held, market - size + 1)
                     as_last += math.log((yes + held - 1) / (no + max(size - 2 - held, 0)) / chance)
                     last_chances += chance
                     drawn[position] += 1
                     shared += 1
             breadth = indptr[row + 1] - indptr[row]
-            total += _crowding(breadth, shared, chances)
-            as_last += _crowding(breadth, shared, last_chances)
+            total += crowding(breadth, shared, chances)
+            as_last += crowding(breadth, shared, last_chances)
             scores.member[place] = as_last - math.log(market - size + 1)
             earlier += 1
 
@@ -156,13 +156,13 @@ def _score_groups(
 
 
 @kernel()
-def _chance(weight: float, holders: int, accounts: float) -> float:
+def holding_chance(weight: float, holders: int, accounts: float) -> float:
     """That the next account is one of the holders still to be drawn."""
     return weight * holders / (weight * holders + max(accounts - holders, 0))
 
 
 @kernel()
-def _crowding(breadth: int, shared: int, expected: float) -> float:
+def crowding(breadth: int, shared: int, expected: float) -> float:
     """The further surprise that shared positions took up so much of a portfolio of fixed size."""
     rest = breadth - shared
     ratio = expected + _rising(rest + 1.0, shared) - breadth * math.log(breadth)

@@ -4,20 +4,25 @@ Three funds that pick from one small industry share rare stocks without being re
 such an industry is that other accounts hold parts of the same list too. So the accounts unlike a
 portfolio are fitted with a mixture, in which a share of them are specialists, whose odds on its
 positions are raised by a tilt. A sample of portfolios shows how often that fits in this market,
-which is the prior. A group is then judged under the posterior for its own anchor.
+which is the prior. A group is then judged under the posterior for its own anchor, with no tilt on
+the positions that are seen to belong to other sectors.
 """
 
 import math
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from ringwatch.detectors.holdings.groups import RowGroups
 from ringwatch.detectors.holdings.null import Null, count_classes
+from ringwatch.detectors.holdings.shared_lists import SharedLists
+from ringwatch.detectors.holdings.significance import crowding, holding_chance
 from ringwatch_algorithms.compiled import kernel
 from ringwatch_algorithms.portfolios.distance import Portfolios, pair_distances
 
-_TILTS = 2.0 ** np.arange(1, 7)
+_TILTS = 2.0 ** np.arange(1, 9)
 _MOST_SAMPLED = 500
 _MOST_PEERS = 5000
 _CLASSES_PER_FOLD = 4
@@ -34,10 +39,7 @@ class Specialists:
         self._null, self._portfolios, self._cutoff = null, portfolios, cutoff
         self._breadths = np.diff(null.indptr)
         sample, peers = (distinct[:: len(distinct) // n + 1] for n in (_MOST_SAMPLED, _MOST_PEERS))
-        self._peers, self._holders = (
-            peers,
-            (portfolios.positions.take(peers).matrix() != 0).T.tocsr(),
-        )
+        self._peers, self._holders = peers, self._held(peers).T.tocsr()
         _, self._sizes, self._class_of = count_classes(self._breadths[peers], _CLASSES_PER_FOLD)
         self._class_odds = np.bincount(self._class_of, null.row_odds[peers]) / self._sizes
         self._shares: NDArray[np.float64]
@@ -63,11 +65,20 @@ class Specialists:
         odds = self._fit(anchors[chosen]) + [priors[group] for group in chosen]
         posterior = odds - np.logaddexp.reduce(odds, axis=(1, 2), initial=0, keepdims=True)
         others = groups.keep(matters[groups.labels] & (groups.rows != anchors[groups.labels]))
-        ratios = _member_ratios(literal, others.rows, anchors[others.labels])
+        elsewhere = self._shared_lists.elsewhere(self._held(anchors[chosen]))
+        spans = np.append(others.indptr[chosen], len(others.rows))
+        ratios = _member_ratios(literal, spans, others.rows, anchors[chosen], elsewhere)
         each = np.logaddexp(np.log1p(-self._shares), np.log(self._shares) + ratios[:, :, None])
-        together = np.add.reduceat(each, others.indptr[chosen])
+        together = np.add.reduceat(each, spans[:-1])
         explained[chosen] = np.logaddexp.reduce(posterior + together, axis=(1, 2))
         return np.maximum(explained, 0)
+
+    @cached_property
+    def _shared_lists(self) -> SharedLists:
+        return SharedLists(self._held(self._peers))
+
+    def _held(self, rows: NDArray[np.int64]) -> csr_array:
+        return (self._portfolios.positions.take(rows).matrix() != 0).astype(np.int32)
 
     def _grade(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
         return np.log(self._breadths[rows]).astype(np.int64)
@@ -77,8 +88,7 @@ class Specialists:
         missing = np.array(sorted(set(anchors.tolist()) - self._fits.keys()), np.int64)
         for start in range(0, len(missing), _MOST_SAMPLED):
             rows = missing[start : start + _MOST_SAMPLED]
-            baskets = (self._portfolios.positions.take(rows).matrix() != 0).astype(np.int32)
-            shared = baskets @ self._holders
+            shared = self._held(rows) @ self._holders
             # An account within the cut-off may be in a ring with the anchor, so it shows no sector.
             anchor = rows.repeat(np.diff(shared.indptr))
             much = np.flatnonzero(2 * shared.data >= self._breadths[anchor])
@@ -141,25 +151,58 @@ def _log_ratios(
 
 @kernel()
 def _member_ratios(
-    null: Null, rows: NDArray[np.int64], anchors: NDArray[np.int64]
+    null: Null,
+    groups: NDArray[np.int64],
+    members: NDArray[np.int64],
+    anchors: NDArray[np.int64],
+    elsewhere: NDArray[np.bool_],
 ) -> NDArray[np.float64]:
     """By tilt, the log of how much likelier a specialist is to share this much with its anchor.
 
-    As in the test itself, positions not shared prove nothing: some lie outside the anchor's sector.
+    Members are drawn as the test draws them, so that all of its surprise can be discounted.
+    Positions not shared prove nothing: some lie outside the anchor's sector.
+    `elsewhere` marks the anchors' positions, end to end, that are known to.
     """
     indptr, indices = null.indptr, null.indices
-    ratios = np.zeros((len(rows), len(_TILTS)))
-    for at, row in enumerate(rows):
-        theirs, end = indptr[anchors[at]], indptr[anchors[at] + 1]
-        for entry in range(indptr[row], indptr[row + 1]):
-            while theirs < end and indices[theirs] < indices[entry]:
-                theirs += 1
-            if theirs < end and indices[theirs] == indices[entry]:
-                odds, themed = _odds(null, indices[entry]), null.entry_odds[entry]
-                for index, tilt in enumerate(_TILTS):
-                    tilted = tilt * null.row_odds[row]
-                    ratios[at, index] += math.log((odds + 1 / themed) / (odds + 1 / tilted))
+    in_sector, start = np.zeros(len(null.holders), np.bool_), 0
+    ratios, drawn = np.zeros((len(members), len(_TILTS))), np.zeros(len(null.holders), np.int64)
+    for group, anchor in enumerate(anchors):
+        basket = indices[indptr[anchor] : indptr[anchor + 1]]
+        drawn[basket], in_sector[basket] = 1, ~elsewhere[start : start + len(basket)]
+        start += len(basket)
+        for earlier, place in enumerate(range(groups[group], groups[group + 1])):
+            row, accounts = members[place], null.kinds - 1.0 - earlier
+            usual = _surprise(null, row, drawn, accounts, in_sector, 0.0)
+            for index, tilt in enumerate(_TILTS):
+                ratios[place, index] = usual - _surprise(
+                    null, row, drawn, accounts, in_sector, tilt
+                )
+            for position in indices[indptr[row] : indptr[row + 1]]:
+                drawn[position] += drawn[position] > 0
+        drawn[basket] = 0
     return ratios
+
+
+@kernel()
+def _surprise(
+    null: Null,
+    row: int,
+    drawn: NDArray[np.int64],
+    accounts: float,
+    in_sector: NDArray[np.bool_],
+    tilt: float,
+) -> float:
+    """At an account's holding the drawn positions that it does. With no tilt, its themes count."""
+    total, shared, expected = 0.0, 0, 0.0
+    for entry in range(null.indptr[row], null.indptr[row + 1]):
+        position = null.indices[entry]
+        if drawn[position]:
+            tilted = tilt > 0 and in_sector[position]
+            odds = tilt * null.row_odds[row] if tilted else null.entry_odds[entry]
+            left = null.holders[position] - drawn[position]
+            chance = holding_chance(odds * null.column_odds[position], left, accounts)
+            total, shared, expected = total - math.log(chance), shared + 1, expected + chance
+    return total + crowding(null.indptr[row + 1] - null.indptr[row], shared, expected)
 
 
 @kernel()
@@ -174,6 +217,9 @@ def _log_normaliser(null: Null, anchor: int, row_odds: float, tilt: float) -> fl
 
 @kernel(inline="always")
 def _odds(null: Null, position: int) -> float:
-    """Of holding a position that the anchor holds, for an account with row odds of 1."""
+    """Of holding a position that the anchor holds, for an account with row odds of 1.
+
+    They are never 0, so that a position which nobody else holds speaks against a tilt.
+    """
     holders = null.holders[position]
-    return float(null.column_odds[position] * (holders - 1) / (null.kinds + 1 - holders))
+    return float(null.column_odds[position] * max(holders - 1, 1) / (null.kinds + 1 - holders))
