@@ -18,7 +18,8 @@ from ringwatch_algorithms.alc.scores import Rows
 
 # Of the accounts that follow a stock, the shares that by chance came at one time, and are close.
 _CAME_TOGETHER, _CLOSE = 1 / 3, 2 / 3
-STORED = math.log(300)  # nats short of an alert at which a group is still stored, and held back
+_CHANCES = 3  # that each tie gets, as its holders come and go
+STORED = math.log(3.5)  # the evidence at which a group is still stored, and held back
 
 
 class Rarity(NamedTuple):
@@ -32,7 +33,7 @@ def fewest_members(scores: Scores, group: Signed, needed: float) -> float:
     """The size under which such a group could not be stored, even if all came together."""
     if not scores.model.lookalike_share or len(group.rows) < 2 or group.has_sides:
         return 2
-    return max((needed - STORED + math.log(_rate(scores))) / -math.log(_CAME_TOGETHER), 2)
+    return max((min(needed, STORED) + math.log(_rate(scores))) / -math.log(_CAME_TOGETHER), 2)
 
 
 def rarity(scores: Scores, group: Signed, window: int, began: Onset) -> Rarity:
@@ -59,8 +60,8 @@ def rarity(scores: Scores, group: Signed, window: int, began: Onset) -> Rarity:
 
 
 def _rate(scores: Scores) -> float:
-    """About how many passing ties begin in each bar."""
-    return float(scores.model.lookalike_share * scores.accounts / scores.bars)
+    """About how many chances passing ties have in each bar."""
+    return float(_CHANCES * scores.model.lookalike_share * scores.accounts / scores.bars)
 
 
 def _fits(values: Rows) -> Rows:

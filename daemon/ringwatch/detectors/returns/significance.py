@@ -91,7 +91,7 @@ class Trial:
             return margin
         if not self.is_tight or doubt(self.profile, float(self.size), tight, tight)[0] > PLAUSIBLE:
             return -1.0
-        if self._rarity.to_store < needed - STORED:
+        if self._rarity.to_store < min(needed, STORED):
             return -1.0
         confirmed = refitted_evidence(self.scores, self.tested, self.window, self.correlation)
         return margin if confirmed >= needed + self.size else -1.0
