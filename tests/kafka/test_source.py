@@ -182,7 +182,7 @@ def test_a_stored_offset_past_the_end_is_loud(kafka, follower):
 def test_an_outage_closes_no_bar_and_is_ridden_out_also_from_the_start(broker, kafka, follower):
     send(kafka, kafka.returns_topic, [one(0, "a"), one(1, "a")])
     latecomer = Follower(kafka)
-    with follower.running(quiet=timedelta(seconds=3)), latecomer.running():
+    with follower.running(quiet=timedelta(seconds=6)), latecomer.running():
         assert outline(follower.until(lambda status: status.lag["returns"] == 2)) == ""
         with broker.down():
             assert follower.until(lambda status: not status.reachable) == []
