@@ -123,9 +123,9 @@ def recall(markets: int) -> Iterator[Figure]:
 
 
 def figures(data: Path | None = None) -> Iterator[Figure]:
-    yield from recall(3)
-    yield from false_alerts(500, 10)
-    yield from false_alerts(30_000, 1)
+    yield from recall(1)
+    yield from false_alerts(500, 6)
+    yield from false_alerts(30_000, 1, bars=60)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import pytest
 
 from harness.trades_markets import TradingMarket
 from ringwatch.detectors.analysis import AccountSet
-from tests.detectors.test_trades import analyse, names, only
+from tests.detectors.test_trades import analyse, names, new_detector, only
 
 MINUTE = 1 / 390  # of a session
 
@@ -55,6 +55,18 @@ def test_a_weekly_cross_that_turns_round_is_no_savings_plan():
     accounts, details = the_finding(market)
     assert (accounts.members, accounts.pattern) == (names([0, 1]), "opposite")
     assert details["expected_matches"] < details["matches"] / 3
+
+
+def test_where_regulars_are_bound_to_meet_the_summary_says_what_was_unlikely():
+    market = plain_market()
+    stock, raiders = market.popularity.argsort()[60], np.arange(8)
+    for bar in range(10, 76, 4):
+        lots = market.rng.integers(100, 9000, 8)
+        market.add(bar, raiders, stock, lots)
+        market.add(bar + 2, raiders, stock, -lots)
+    evidence = analyse(market.tape(timed=False).snapshot()).compare(names(raiders)).evidence
+    assert evidence.details["expected_matches"] > evidence.details["matches"] / 2
+    assert "each had a chance under 1 in 20" in evidence.observation
 
 
 def test_the_only_traders_in_a_thin_stock_must_meet_each_other():
@@ -109,15 +121,19 @@ def test_a_follower_who_sells_within_the_day_is_found_with_its_own_money():
     assert details["money"]["traded"] == pytest.approx(own, rel=1e-4)
 
 
-def test_quick_readers_of_news_are_not_a_ring():
+def test_being_quick_to_the_same_news_adds_no_evidence():
     market = plain_market()
-    rng, readers = market.rng, np.arange(12, 24)
-    for bar, stock, moment, _ in occasions(market, range(0, 80, 2)):
-        quick, slow = readers[rng.random(12) < 0.35], rng.choice(np.arange(24, 90), 25, False)
-        for who, wait in (quick, 2 * MINUTE), (slow, 60 * MINUTE):
+    rng, readers = market.rng, np.arange(2)
+    for bar, stock, moment, _ in occasions(market, range(0, 80, 7)):
+        slow = rng.choice(np.arange(12, 600), 25, replace=False)
+        for who, wait in (readers, MINUTE), (slow, 60 * MINUTE):
             lots = rng.integers(10, 5000, len(who))
             market.add(bar, who, stock, lots, moment / 2 + rng.exponential(wait, len(who)))
-    assert analyse(market.tape().snapshot()).propose() == []
+    timed, untimed = (
+        analyse(market.tape(timed).snapshot()).compare(names(readers)).log10_p
+        for timed in (True, False)
+    )
+    assert timed == pytest.approx(untimed, abs=0.5)
 
 
 def test_one_meeting_does_not_make_accounts_related():
@@ -136,3 +152,14 @@ def test_a_group_whose_episodes_were_all_cancelled_has_no_support():
     assert min(analyse(snapshot).support([pair])[0].members.values()) > 0
     cancelled = only(snapshot, lambda bar: bar.accounts != 1)
     assert max(analyse(cancelled).support([pair])[0].members.values()) < 0
+
+
+def test_dealers_do_not_crowd_a_quiet_ring_out_of_a_bars_search():
+    market = TradingMarket(6, accounts=2000, bars=150)
+    ring, tape = market.plant("opposite", 90), market.tape()
+    detector, found = new_detector(), set()
+    for stop in range(135, 151):
+        snapshot = tape.snapshot(stop)
+        for finding in analyse(snapshot, detector, changed_from=snapshot.time).propose():
+            found.update(finding.accounts.members)
+    assert len(found & ring.members) >= 2

@@ -28,6 +28,7 @@ SEEDING_READS = 30_000_000  # of past decisions in one search, as far as the dep
 DEPTHS = 24, 512
 # Testing a pair reads all of its decisions, and has a fixed cost besides.
 READS_PER_BAR, READS_PER_DECISION, READS_PER_TEST = 30_000, 6, 100
+READS_FOR_CHEAP_PAIRS = 30_000  # in each search, for those that promise most for each read
 PAIRS_PER_ACCOUNT = 4  # one pair can be seeded in that many ways
 TASKS = 8
 
@@ -224,7 +225,7 @@ def _outside(pairs: NDArray[np.int32], groups: Sequence[Group]) -> NDArray[np.in
 
 
 def _most_promising(tester: Tester, pairs: NDArray[np.int32], allowance: int) -> NDArray[np.int32]:
-    """The best pairs, without their scores, whose tests read about that many decisions in all."""
+    """The best pairs, without their scores, whose tests fit the allowance, and some cheap ones."""
     accounts, places = np.unique(pairs[:, :2], return_inverse=True)
     accounts = accounts.tolist()
     by_name = sorted(range(len(accounts)), key=lambda place: tester.name(accounts[place]))
@@ -243,6 +244,9 @@ def _most_promising(tester: Tester, pairs: NDArray[np.int32], allowance: int) ->
     order = order[turns.reshape(-1, 2).min(axis=1) < PAIRS_PER_ACCOUNT]
     codes = np.array(accounts, np.int32)[by_name][ranks[order]]
     reads = tester.market.by_account.lengths[codes].sum(axis=1) + READS_PER_TEST
-    return np.column_stack([codes, patterns[order]])[
-        : np.searchsorted(reads.cumsum(), allowance) + 1
-    ]
+    best = np.searchsorted(reads.cumsum(), allowance) + 1
+    # Dealers and funds meet every day, and their long histories would use up every allowance.
+    rest = best + np.argsort(-pairs[order[best:], 3] / reads[best:], kind="stable")
+    cheap = rest[: np.searchsorted(reads[rest].cumsum(), READS_FOR_CHEAP_PAIRS)]
+    chosen = np.column_stack([codes, patterns[order]])
+    return np.concatenate([chosen[:best], chosen[cheap]])

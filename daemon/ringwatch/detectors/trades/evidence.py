@@ -16,6 +16,7 @@ from ringwatch.reference import Instrument, Reference
 from ringwatch_algorithms.cotrading import AHEAD, OPPOSITE, Group, Test
 
 MOST_EPISODES, MOST_TRADES, MOST_LINKS = 50, 1000, 300  # an alert must fit in a message
+UNLIKELY_ODDS = 20
 
 
 class Position(NamedTuple):
@@ -85,7 +86,14 @@ def _observation(
     if details["matches"] > len(episodes):
         occasions += f", with {details['matches']} matches in all"
     expected = _rounded(details["expected_matches"], 2)
-    return f"{action} {occasions}, where chance would give {expected:g}"
+    sentence = f"{action} {occasions}, where chance would give {expected:g}"
+    # Regulars in one stock are bound to meet, so there the count says little.
+    unlikely = sum(episode["chance"] < 1 / UNLIKELY_ODDS for episode in episodes)
+    if 2 * expected > details["matches"] and unlikely > 1:
+        sentence += (
+            f", but {unlikely} of the occasions each had a chance under 1 in {UNLIKELY_ODDS}"
+        )
+    return sentence
 
 
 def _duration(seconds: float) -> str:
