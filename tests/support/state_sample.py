@@ -31,7 +31,7 @@ def write_history(folder):
     watch.sees("abc")
     watch.sees("abcd")
     for step in (
-        returns(0, {"a": 0.1}, offset=5),
+        returns(0, {"a": 0.111}, offset=5),
         holdings(0, {"m": {"Y": -2.0}}, whole=False, offset=5),
         Rejected("returns", "ringwatch.returns", 0, 7, "not JSON", b"key", b"\xff"),
         Progress(POSITIONS),

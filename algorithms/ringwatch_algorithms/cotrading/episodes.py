@@ -40,7 +40,7 @@ QUICK_EXIT = 10  # bars
 CLOSING_STAKE = 0.25  # what is bought together gets sold, so a sale can add little
 MOST_BOOST = 4.0
 
-ATTENDANCE = np.dtype(
+PARTICIPATION = np.dtype(
     [
         ("episode", np.int64),  # the rows of one episode are adjacent, with its anchor first
         ("member", np.int64),
@@ -56,7 +56,7 @@ ATTENDANCE = np.dtype(
 class Bets(NamedTuple):
     returns: Floats  # (bars, ways): the logarithm of what each bar's bets returned
     counted: NDArray[np.bool_]  # by bar; not so for wins that keep to a calendar
-    attendance: Records
+    participation: Records
     expected: float  # the matches that chance would give
 
 
@@ -75,7 +75,7 @@ def place_bets(market: Market, accounts: NDArray[np.int32], pattern: int, leader
     for record in records:
         timed |= record["offset"] != records[0]["offset"]
     losses, best = np.ones((len(market.times), ways)), np.zeros((len(market.times), ways))
-    attendance, attended, expected = np.empty(len(records), ATTENDANCE), 0, 0.0
+    participation, attended, expected = np.empty(len(records), PARTICIPATION), 0, 0.0
     used, seen_in = _crossed(history, pattern), np.full(size, -1)
     found, ratios, lags = np.empty(size + 1, np.int64), np.empty(size), np.empty(4)
     narrow_ratios, chain_wins, in_chain = np.empty(size), np.zeros(ways), np.full(size, -1)
@@ -95,7 +95,7 @@ def place_bets(market: Market, accounts: NDArray[np.int32], pattern: int, leader
                 anyway -= np.expm1(-lags.sum() * history.counts[member] / market.decisions)
         stake, matched = stakes[anchor], 0.0
         if count:
-            _note(attendance, attended, history, anchor, anchor, 1.0, lags.sum())
+            _note(participation, attended, history, anchor, anchor, 1.0, lags.sum())
             anchor_chance = place_chance(market, history, anchor)
             attended += 1
         for index in range(count):
@@ -121,7 +121,7 @@ def place_bets(market: Market, accounts: NDArray[np.int32], pattern: int, leader
             if pattern != OPPOSITE and index + 1 < count:
                 crowd -= LAG_WEIGHTS[pattern, lag]
             surprise = min(1 / ratios[index], 1.0)
-            _note(attendance, attended, history, anchor, other, surprise, lags.sum())
+            _note(participation, attended, history, anchor, other, surprise, lags.sum())
             matched += surprise
             attended += 1
         expected += max(anyway, matched)
@@ -154,7 +154,7 @@ def place_bets(market: Market, accounts: NDArray[np.int32], pattern: int, leader
         for way in range(ways):
             if losses[bar, way] < 1:
                 best[bar, way] += np.log(max(losses[bar, way], 1e-300))
-    return Bets(best, counted, attendance[:attended], expected)
+    return Bets(best, counted, participation[:attended], expected)
 
 
 @kernel()
@@ -334,7 +334,7 @@ def _log_return(ratios: Floats, responders: int, turnout: float, pattern: int) -
 
 @kernel()
 def _note(
-    attendance: Records,
+    participation: Records,
     place: int,
     history: History,
     anchor: int,
@@ -342,7 +342,7 @@ def _note(
     chance: float,
     crowd: float,
 ) -> None:
-    entry, record = attendance[place], history.records[row]
+    entry, record = participation[place], history.records[row]
     entry["episode"], entry["member"], entry["key"] = anchor, history.members[row], record["other"]
     entry["bar"], entry["offset"] = history.bars[row], record["offset"]
     entry["chance"], entry["crowd"] = chance, round(crowd)

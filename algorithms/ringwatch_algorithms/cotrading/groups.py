@@ -42,34 +42,34 @@ class Test:
         self.group = group
         accounts = np.array(group.accounts, np.int32)
         bets = place_bets(market, accounts, group.pattern, group.leaders)
-        self.returns, self.counted, self.attendance, self.expected = bets
+        self.returns, self.counted, self.participation, self.expected = bets
         if group.leaders > 1:  # that the leaders keep meeting is evidence too
             among = place_bets(market, accounts[: group.leaders], TOGETHER, 0)
             self.returns = self.returns + among.returns
             self.counted = self.counted & among.counted
-            self.attendance = _with_other_leaders(self.attendance, among.attendance)
+            self.participation = _with_other_leaders(self.participation, among.participation)
             self.expected += among.expected
         evidence, self.peak_bar, self.way = peak(self.returns, self.counted)
         self.evidence = round(evidence, DIGITS)
 
     @cached_property
     def starts(self) -> NDArray[np.intp]:
-        """Each episode's first row of `attendance`."""
-        return np.flatnonzero(np.diff(self.attendance["episode"], prepend=-1))
+        """Each episode's first row of `participation`."""
+        return np.flatnonzero(np.diff(self.participation["episode"], prepend=-1))
 
     @cached_property
     def anchors(self) -> Records:
-        return self.attendance[self.starts]
+        return self.participation[self.starts]
 
     @cached_property
     def episode_of_row(self) -> NDArray[np.int64]:
-        return np.searchsorted(self.starts, np.arange(len(self.attendance)), "right") - 1
+        return np.searchsorted(self.starts, np.arange(len(self.participation)), "right") - 1
 
     @cached_property
     def present(self) -> NDArray[np.bool_]:
         """By episode and member."""
         present = np.zeros((len(self.starts), len(self.group.accounts)), bool)
-        present[self.episode_of_row, self.attendance["member"]] = True
+        present[self.episode_of_row, self.participation["member"]] = True
         return present
 
     @cached_property
@@ -243,7 +243,7 @@ class Tester:
     def _turns(self, together: Group, account: int) -> tuple[NDArray[np.bool_], ...]:
         """For each of a member's episodes, whether it came first, came last, and bought."""
         test = self.test(together)
-        rows = test.attendance
+        rows = test.participation
         moments = rows["bar"] * 2.0**33 + rows["offset"]
         own = rows["member"] == together.accounts.index(account)
         earliest = np.minimum.reduceat(np.where(own, np.inf, moments), test.starts)
@@ -259,7 +259,9 @@ class Tester:
 
         def merit(group: Group) -> float:
             test = self.test(group)
-            telling = np.count_nonzero(test.attendance["chance"] < 0.05) / (len(group.accounts) - 1)
+            telling = np.count_nonzero(test.participation["chance"] < 0.05) / (
+                len(group.accounts) - 1
+            )
             evidence = self.evidence(group)
             if group.pattern != AHEAD:
                 return evidence
@@ -285,7 +287,7 @@ class Tester:
 
         None if two sides cannot hold all of its dealings, as in a triangle.
         """
-        rows = self.test(group).attendance
+        rows = self.test(group).participation
         weights = np.where(rows["key"] & 1 == BUY, 1, -1) * (1 - rows["bar"] * 1e-9)
         net = np.bincount(rows["member"], weights, len(group.accounts)).round(12)
         sides, links = np.where(net > 0, 1, -1), self.test(group).links

@@ -50,17 +50,17 @@ def of(
     }
     if group is not None:
         details["expected_matches"] = _rounded(scorer.tester.test(group).expected)
-    if group is None or not len((test := scorer.tester.test(group)).attendance):
+    if group is None or not len((test := scorer.tester.test(group)).participation):
         return Evidence("share no trades in the window", details)
     positions = _positions(scorer, test, bars)
     episodes = [
-        _episode(scorer, group, test.attendance[start:stop], positions, instruments, reference)
-        for start, stop in pairwise([*test.starts, len(test.attendance)])
+        _episode(scorer, group, test.participation[start:stop], positions, instruments, reference)
+        for start, stop in pairwise([*test.starts, len(test.participation)])
     ]
     episodes.sort(key=lambda e: (e["chance"], e["time"], e["instrument"], e["trades"][0]["side"]))
     shown = np.searchsorted(np.cumsum([len(e["trades"]) for e in episodes]), MOST_TRADES, "right")
     details |= {
-        "matches": len(test.attendance) - len(episodes),
+        "matches": len(test.participation) - len(episodes),
         "money": _money(test, positions),
         "episodes": episodes[: min(max(int(shown), 3), MOST_EPISODES)],
         "links": _links(scorer, test),
@@ -189,7 +189,7 @@ def _money(test: Test, positions: Positions) -> dict[str, float] | None:
     group = test.group
     values: tuple[list[float], list[float]] = [], []  # the leaders', and the others'
     first_bars: dict[tuple[int, int], list[int]] = {}
-    for member, key, bar in sorted(test.attendance[["member", "key", "bar"]].tolist()):
+    for member, key, bar in sorted(test.participation[["member", "key", "bar"]].tolist()):
         if math.isfinite(value := positions[group.accounts[member], key, bar].money):
             values[member >= group.leaders].append(value)
         first_bars.setdefault((group.accounts[member], key >> 1), []).append(bar)

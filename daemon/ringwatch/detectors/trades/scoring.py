@@ -70,7 +70,7 @@ class Scorer:
     def from_start(self, group: Group, account: int | None = None) -> bool:
         """Whether the wait for its first episode, or that member's, was no longer than usual."""
         test = self.tester.test(group)
-        rows = test.attendance
+        rows = test.participation
         if account is not None:
             rows = rows[test.present[:, group.accounts.index(account)][test.episode_of_row]]
         bars = np.unique(rows["bar"][rows["chance"] < 0.5])
@@ -116,8 +116,8 @@ class Scorer:
             for other in tester.frequent_company(code)[: 5 * NEIGHBOURS]:
                 test = tester.test(self._best_pattern([code, other]))
                 decisions = tester.market.by_account.lengths[[code, other]].sum()
-                if len(test.attendance):
-                    similarity = round(float(len(test.attendance) / decisions), 4)
+                if len(test.participation):
+                    similarity = round(float(len(test.participation) / decisions), 4)
                     ranked.append((-test.evidence, Neighbour(self.names[other], similarity)))
         nearest = [neighbour for _, neighbour in sorted(ranked)[:NEIGHBOURS]]
         return sorted(nearest, key=lambda neighbour: -neighbour.similarity)
