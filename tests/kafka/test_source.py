@@ -185,8 +185,8 @@ def test_an_outage_closes_no_bar_and_is_ridden_out_also_from_the_start(broker, k
     with follower.running(quiet=timedelta(seconds=6)), latecomer.running():
         assert outline(follower.until(lambda status: status.lag["returns"] == 2)) == ""
         with broker.down():
-            assert follower.until(lambda status: not status.reachable) == []
-            assert latecomer.until(lambda status: not status.reachable) == []
+            assert outline(follower.until(lambda status: not status.reachable)) == ""
+            assert outline(latecomer.until(lambda status: not status.reachable)) == ""
             assert broker.address in latecomer.source.status().problem
             assert not latecomer.source.status().idle
         send(kafka, kafka.returns_topic, [one(1, "b"), one(2, "a")])

@@ -183,8 +183,8 @@ def _portfolio_move(
     ratios: Floats, owner: NDArray[np.intp], kept: NDArray[np.intp], own_total: NDArray[np.bool_]
 ) -> tuple[Floats, Floats]:
     """Each portfolio's two middle ratios. Unless its total is fixed, "no change" has a vote too."""
-    unscaled = np.flatnonzero(own_total | (kept == 0))
-    ratios, owner = np.append(ratios, np.zeros(len(unscaled))), np.append(owner, unscaled)
+    unmoved = np.flatnonzero(own_total | (kept == 0))
+    ratios, owner = np.append(ratios, np.zeros(len(unmoved))), np.append(owner, unmoved)
     by_ratio = np.argsort(ratios)
     ratios = ratios[by_ratio[np.argsort(owner[by_ratio], kind="stable")]]
     votes = np.bincount(owner)
