@@ -186,7 +186,6 @@ def worst_of(clients: list[HTTPConnection], paths: list[str], name: str) -> Figu
 
 
 def figures(data: Path | None) -> Iterator[Figure]:
-    structlog.configure(logger_factory=structlog.PrintLoggerFactory(sys.stderr))
     with ExitStack() as stack:
         clients = [stack.enter_context(serving(count)) for count in (FEW, MANY)]
         yield worst_of(clients, list(queue_addresses(clients[0])), "The queue")
@@ -195,6 +194,7 @@ def figures(data: Path | None) -> Iterator[Figure]:
 
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
+    structlog.configure(logger_factory=structlog.PrintLoggerFactory(sys.stderr))
     for figure in figures(None):
         print(figure)
 
