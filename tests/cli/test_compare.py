@@ -14,6 +14,11 @@ def test_a_ring_is_related_under_the_detector_that_can_see_it(ringwatch, market)
     assert answer["detectors"]["returns"]["p_value"] < 1e-6
 
 
+def test_the_rest_of_a_ring_does_not_make_two_of_its_members_ordinary(ringwatch, market):
+    (answer,) = ringwatch("compare", *market.returns_ring[:2], *market.inputs[:2], "--json").json
+    assert answer["detectors"]["returns"]["p_value"] < 1e-6
+
+
 def test_no_is_an_answer_too(ringwatch, market):
     result = ringwatch("compare", "000001", "000030", *market.inputs)
     assert result.stdout.splitlines()[-1] == "Nothing here shows that these accounts are related."

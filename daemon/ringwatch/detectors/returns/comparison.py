@@ -42,6 +42,9 @@ def _rarity(scores: Scores, accounts: Signed, window: int, correlation: float) -
     """The evidence from how often two of the market's other accounts are as closely tied."""
     rows = np.random.default_rng(0).permutation(scores.accounts)[:_MARKET_SAMPLE]
     units = unit_rows(scores.values[np.setdiff1d(rows, accounts.rows)], window)
+    # The rest of their own ring would otherwise make the tie look ordinary.
+    own = unit_rows(scores.values[accounts.rows], window)
+    units = units[np.abs(units @ own.T).mean(axis=1) < scores.null.tight]
     ties = np.triu(units @ units.T, 1)
     close = np.count_nonzero(
         (np.abs(ties) if accounts.has_sides else ties) >= max(correlation, 1e-6)
