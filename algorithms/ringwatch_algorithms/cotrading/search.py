@@ -7,15 +7,15 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from ringwatch_algorithms.budget import needed_evidence
 from ringwatch_algorithms.cotrading.closeness import AHEAD, TOGETHER
 from ringwatch_algorithms.cotrading.decisions import CROWD_STEPS
 from ringwatch_algorithms.cotrading.episodes import pair_peaks
 from ringwatch_algorithms.cotrading.groups import DIGITS, SLACK, TELLING_TURNS, Group, Tester
-from ringwatch_algorithms.cotrading.null import DAY, LONGEST_LAG
+from ringwatch_algorithms.cotrading.null import LONGEST_LAG
 from ringwatch_algorithms.cotrading.seeds import Task, seed_pairs
 from ringwatch_algorithms.pool import Pool
 
-YEAR = 365.25 * DAY
 # A large group multiplies any small error in the null, so each member must prove its own tie.
 FOUNDING_TIE = 3.0
 GROWING_TIE = -2.0  # lower, as a tie looks weak until the rest of the ring is in the group
@@ -42,12 +42,7 @@ class Search:
     @cached_property
     def needed(self) -> float:
         """The evidence that chance reaches no more often than the budget allows."""
-        gaps = np.diff(self.tester.market.times)
-        if not len(gaps):
-            gaps = np.array([DAY])
-        # Nights and weekends come round again, but an outage does not.
-        bars_a_year = YEAR / np.minimum(gaps, max(4 * DAY, 2 * np.median(gaps))).mean()
-        return round(math.log(max(bars_a_year / self._budget, 2)), DIGITS)
+        return round(needed_evidence(self.tester.market.times, self._budget), DIGITS)
 
     def margin(self, group: Group) -> float:
         """By how much a group beats the budget, or else by how much it fails any condition."""

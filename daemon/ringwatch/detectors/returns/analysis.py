@@ -28,10 +28,11 @@ from ringwatch.detectors.returns.search import candidates, due_windows
 from ringwatch.detectors.returns.series import reasons
 from ringwatch.detectors.returns.settings import ReturnsSettings
 from ringwatch.detectors.returns.sides import possible_sides, signed, with_sides
-from ringwatch.detectors.returns.significance import Trial, needed_evidence
+from ringwatch.detectors.returns.significance import Trial
 from ringwatch.detectors.returns.stability import nearest_outsiders, stability
 from ringwatch.detectors.returns.support import standing_members, tie_onset, with_candidates
 from ringwatch.feeds.snapshot import LeftOut
+from ringwatch_algorithms.budget import needed_evidence
 from ringwatch_algorithms.pool import Pool, serial_blas
 
 _JOINING_SHARE = 0.25  # of the budget; the rest is for new groups

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from ringwatch.bars import DAY, YEAR
 from ringwatch.detectors.returns.correlation import (
     CORRELATION,
     FREEDOM,
@@ -24,20 +23,11 @@ from ringwatch.detectors.returns.members import originals
 from ringwatch.detectors.returns.onset import Onset, onset
 from ringwatch.detectors.returns.refit import confirmation
 from ringwatch.detectors.returns.scores import Scores, Signed
-from ringwatch.detectors.returns.series import Indices
 
 LOOKS = 3.0  # overlapping windows count as this many separate chances for one given tie
 # How many accounts may share the sizes of one account's moves, and how many if they did before.
 VOLATILITY_PEERS, _FAMILIAR_PEERS = 2, 30
 _FAINT_FACTOR = 3.0  # over the number of accounts, the correlation that it may give
-
-
-def needed_evidence(bars: Indices, false_alerts_per_year: float) -> float:
-    """The evidence at which an alert keeps to the budget, with a run on every bar."""
-    gaps = np.diff(bars)
-    # Nights and weekends come round again, but an outage does not.
-    runs_a_year = YEAR / np.minimum(gaps, max(4 * DAY, 2 * np.median(gaps))).mean()
-    return math.log(max(runs_a_year / false_alerts_per_year, 2))
 
 
 def sides_charge(accounts: Signed) -> float:
