@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from ringwatch_algorithms.cotrading import AHEAD, OPPOSITE, TOGETHER, Trades, TradeWindow
-from ringwatch_algorithms.cotrading.episodes import STAKES, TURNOUTS, peak, place_bets
+from ringwatch_algorithms.cotrading.episodes import STAKES, TURNOUTS, place_bets
 from ringwatch_algorithms.cotrading.lists import listed
+from ringwatch_algorithms.cotrading.wealth import peak
 from tests.support import slow_cotrading as slow
 
 DAY = 86_400_000
@@ -14,6 +15,10 @@ DAY = 86_400_000
 def trades_of(accounts, instruments, quantities, offsets=0):
     columns = np.broadcast_arrays(accounts, instruments, offsets, quantities, np.nan, False)
     return Trades(*map(np.array, columns, ["i4", "i4", "i4", "f4", "f4", "?"]))
+
+
+def returns_of(bets):
+    return bets.wins + np.log(bets.kept)
 
 
 def random_bar(rng, size=40, accounts=30, instruments=20):
@@ -37,9 +42,10 @@ def test_the_bets_equal_the_slow_reference(pattern):
     for pair in (0, 3), (2, 1), (4, 3):
         bets = place_bets(window.market(), np.array(pair, np.int32), pattern, int(pattern == AHEAD))
         expected = reference.pair_returns(pair, pattern, STAKES[-2], TURNOUTS[-2])
-        np.testing.assert_allclose(bets.returns[:, -2], expected, atol=1e-9)
-        evidence = peak(bets.returns, np.ones(len(days), bool))[0]
-        assert evidence == pytest.approx(slow.peak(bets.returns.T.tolist()))
+        returns = returns_of(bets)
+        np.testing.assert_allclose(returns[:, -2], expected, atol=1e-9)
+        evidence = peak(bets.wins, bets.kept, np.ones(len(days), bool))[0]
+        assert evidence == pytest.approx(slow.peak(returns.T.tolist()))
         wins += sum(won > 0 for won in expected)
     assert wins
 
@@ -51,7 +57,7 @@ def test_among_strangers_a_bet_returns_no_more_than_its_stake(pattern):
         window.put(day * DAY, random_bar(rng, 60, 40, 60))
     market, leaders = window.market(), int(pattern == AHEAD)
     pairs = (np.array(pair, np.int32) for pair in itertools.combinations(range(40), 2))
-    returns = np.exp([place_bets(market, pair, pattern, leaders).returns for pair in pairs])
+    returns = np.exp([returns_of(place_bets(market, pair, pattern, leaders)) for pair in pairs])
     assert returns.max() > 5
     assert np.all(returns.mean(axis=(0, 1)) < 1.01)
 

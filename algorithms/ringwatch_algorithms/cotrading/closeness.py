@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ringwatch_algorithms.compiled import kernel
 from ringwatch_algorithms.cotrading.decisions import CROWD_STEPS, ROUND_TRIP, SIZE_STEPS, Records
 from ringwatch_algorithms.cotrading.lists import between, listed
+from ringwatch_algorithms.cotrading.loops import inlined, uncounted
 from ringwatch_algorithms.cotrading.null import FEW_ALIKE, LARGEST_COMPARED_CROWD, History
 from ringwatch_algorithms.cotrading.window import Market
 
@@ -18,7 +18,7 @@ MANY_DECISIONS = 512
 RECENT_FLOW = 64  # decisions on each side of an instrument that are looked at
 
 
-@kernel()
+@uncounted
 def closeness(
     market: Market,
     history: History,
@@ -59,7 +59,7 @@ def closeness(
     if second[0]["size"] == first[0]["size"]:
         # That anyone at all matched the size can be a surprise, even in a crowd of one.
         # How often that happens is learnt from the rest of the bar.
-        decisions = (market.kinds_before[bar + 1] - market.kinds_before[bar]).sum() + 1
+        decisions = market.kinds_before[bar + 1].sum() - market.kinds_before[bar].sum() + 1
         here = 2 * equal if pattern == OPPOSITE else equal * same_bar
         rate = market.equal_size_rates[bar, int(pattern == OPPOSITE)]
         expected = max(rate - here / decisions, 1 / decisions)
@@ -71,7 +71,7 @@ def closeness(
     return near + low * (exact - near), near + high * (exact - near)
 
 
-@kernel()
+@uncounted
 def _chance_of_both_sides(market: Market, history: History, key: Any, bar: int) -> float:
     """That this instrument's records show both sides of a trade, as where a dealer makes a market.
 
@@ -93,7 +93,7 @@ def _chance_of_both_sides(market: Market, history: History, key: Any, bar: int) 
     return (outsiders + members) / (outsiders + alone + 1)
 
 
-@kernel()
+@uncounted
 def _early_in_a_rush(market: Market, first: Records, second: Records, crowd: Records) -> bool:
     """Whether both are in the first half of a sudden crowd, as quick readers of news always are."""
     usual = market.by_key.lengths[second[0]["other"]] / len(market.times)
@@ -105,7 +105,7 @@ def _early_in_a_rush(market: Market, first: Records, second: Records, crowd: Rec
     return 2 * earlier < len(crowd)
 
 
-@kernel()
+@inlined
 def _nearness(
     anchor: Records, crowd: Records, place: int, pattern: int, by_time: bool, by_size: bool
 ) -> float:
@@ -122,23 +122,21 @@ def _nearness(
     return float(nearness)
 
 
-@kernel()
+@uncounted
 def _is_usual(
     market: Market, history: History, anchor: int, row: int, account: int
 ) -> tuple[bool, bool]:
     """Whether the account trades at the anchor's time of day, and in its size, in other bars."""
     first, second = history.records[anchor], history.records[row]
     own = listed(market.by_account, account)
-    busy = len(own) > MANY_DECISIONS
-    if busy:  # then its decisions in this instrument are enough to tell
-        rows, before = np.empty(MANY_DECISIONS, np.int64), history.previous_alike[row]
-        count = 0
-        while before >= 0 and count < MANY_DECISIONS:
-            rows[count], before = before, history.previous_alike[before]
-            count += 1
-        own = history.records[rows[:count]]
-    others = at_that_time = in_that_size = 0
-    for record in own:
+    busy = len(own) > MANY_DECISIONS  # then its decisions in this instrument are enough to tell
+    others, at_that_time, in_that_size, before = 0, 0, 0, row
+    for place in range(min(len(own), MANY_DECISIONS)):
+        if busy:
+            before = history.previous_alike[before]
+            if before < 0:
+                break
+        record = history.records[before] if busy else own[place]
         if record["slot"] != second["slot"]:
             others += 1
             at_that_time += abs(np.int64(record["offset"]) - first["offset"]) <= SAME_TIME_OF_DAY

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from ringwatch_algorithms.compiled import kernel
 from ringwatch_algorithms.cotrading.lists import between, listed
+from ringwatch_algorithms.cotrading.loops import stable_order
 from ringwatch_algorithms.cotrading.null import LARGEST_COMPARED_CROWD
 from ringwatch_algorithms.cotrading.window import Market
 
@@ -20,22 +21,23 @@ def companions(
     for index, key in enumerate(keys):
         crowd = between(listed(market.by_key, key), market.positions, firsts[index], lasts[index])
         sizes[index] = len(crowd) if len(crowd) <= LARGEST_COMPARED_CROWD else 0
-    entries, count = np.empty(sizes.sum(), np.int64), 0
+    places, count = sizes.sum(), 0
+    present, crowds = np.empty((2, places), np.int64)
     for index, key in enumerate(keys):
         crowd = between(listed(market.by_key, key), market.positions, firsts[index], lasts[index])
         for record in crowd[: sizes[index]]:
-            entries[count] = np.int64(record["other"]) << 32 | index
+            present[count], crowds[count] = record["other"], index
             count += 1
-    entries = entries[np.argsort(entries)]
+    order = stable_order(present)
     accounts, scores = np.empty(count, np.int64), np.empty(count)
-    places, start, count = sizes.sum(), 0, 0
-    while start < len(entries):
-        account, stop, met, score = entries[start] >> 32, start, 0, 0
+    start = count = 0
+    while start < places:
+        account, stop, met, score = present[order[start]], start, 0, 0
         share = market.by_account.lengths[account] / market.decisions
-        while stop < len(entries) and entries[stop] >> 32 == account:
-            if stop == start or entries[stop] != entries[stop - 1]:
+        while stop < places and present[order[stop]] == account:
+            if stop == start or crowds[order[stop]] != crowds[order[stop - 1]]:
                 met += 1
-                score += int(STEPS * np.log1p(1 / (share * sizes[entries[stop] & 0xFFFFFFFF])))
+                score += int(STEPS * np.log1p(1 / (share * sizes[crowds[order[stop]]])))
             stop += 1
         if met > 1:
             # At the turnout that suits it best, and less what chance would give.

@@ -57,7 +57,7 @@ def decisions_of(trades: Trades) -> Decisions:
     order = np.argsort((trades.instruments.astype(np.int64) << 32) | trades.accounts)
     keys, records = _add_up_fills(order, *trades)
     order = np.argsort((keys.astype(np.int64) << 16) | records["size"])
-    keys, records = keys[order], records[order]
+    keys, records = keys[order], records.take(order)
     same, opposite = _mark_crowds(keys, records)
     return Decisions(
         keys, records, ((same + 1) / (len(keys) + 1), (opposite + 1) / (len(keys) + 1))

@@ -4,7 +4,7 @@ Each decision of a member is an anchor, on which we bet that other members take 
 around it. Under the null every bet returns its stake on average, so large winnings are unlikely.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from ringwatch_algorithms.compiled import kernel
 from ringwatch_algorithms.cotrading.closeness import AHEAD, OPPOSITE, TOGETHER, closeness
 from ringwatch_algorithms.cotrading.decisions import ROUND_TRIP, SELL, Records
-from ringwatch_algorithms.cotrading.lists import between, first_from, listed
+from ringwatch_algorithms.cotrading.lists import between, first_from, first_near, listed
+from ringwatch_algorithms.cotrading.loops import inlined
 from ringwatch_algorithms.cotrading.null import (
     LONGEST_LAG,
     History,
@@ -22,9 +23,8 @@ from ringwatch_algorithms.cotrading.null import (
     on_calendar,
     place_chance,
 )
+from ringwatch_algorithms.cotrading.wealth import Floats, peak
 from ringwatch_algorithms.cotrading.window import Market
-
-Floats = NDArray[np.float64]
 
 # By pattern, the weight of a place in the anchor's bar and in each bar after it.
 LAG_WEIGHTS = np.array([[1, 0.4, 0, 0], [1, 1, 1, 1], [1, 0, 0, 0]], np.float64)
@@ -51,20 +51,33 @@ PARTICIPATION = np.dtype(
         ("crowd", np.int64),  # the places that it could have matched in
     ]
 )
+ANCHOR = np.dtype(
+    [
+        ("member", np.int64),
+        ("places", np.float64),  # that could have matched it
+        ("matched", np.float64),  # the chances of those that did, added up
+    ]
+)
 
 
 class Bets(NamedTuple):
-    returns: Floats  # (bars, ways): the logarithm of what each bar's bets returned
+    wins: Floats  # (bars, ways): the logarithm of what each bar's best bet returned
+    kept: Floats  # (bars, ways): the share of the money that its lost bets left
     counted: NDArray[np.bool_]  # by bar; not so for wins that keep to a calendar
     participation: Records
-    expected: float  # the matches that chance would give
+    anchors: Records  # all that were bet on, matched or not
 
 
 @kernel()
 def place_bets(market: Market, accounts: NDArray[np.int32], pattern: int, leaders: int) -> Bets:
     """For `AHEAD`, the first `leaders` accounts lead. Otherwise their order only breaks ties."""
-    history = history_of(market, accounts)
-    records, members, bars = history[:3]
+    return _bets(market, history_of(market, accounts), pattern, leaders, np.bool_(True))
+
+
+@kernel()
+def _bets(market: Market, history: History, pattern: int, leaders: int, all_anchors: Any) -> Bets:
+    """Without `all_anchors`, those that nobody matched cost nothing, which gives an upper bound."""
+    (records, members, bars), accounts = history[:3], history.accounts
     size, ways = len(accounts), len(STAKES)
     leads = np.zeros(size, np.bool_)
     if pattern == AHEAD:
@@ -74,25 +87,27 @@ def place_bets(market: Market, accounts: NDArray[np.int32], pattern: int, leader
     timed = False
     for record in records:
         timed |= record["offset"] != records[0]["offset"]
-    losses, best = np.ones((len(market.times), ways)), np.zeros((len(market.times), ways))
-    participation, attended, expected = np.empty(len(records), PARTICIPATION), 0, 0.0
+    kept, best = np.ones((len(market.times), ways)), np.zeros((len(market.times), ways))
+    participation, attended = np.empty(len(records), PARTICIPATION), 0
+    anchors, placed = np.empty(len(records), ANCHOR), 0
     used, seen_in = _crossed(history, pattern), np.full(size, -1)
     found, ratios, lags = np.empty(size + 1, np.int64), np.empty(size), np.empty(4)
     narrow_ratios, chain_wins, in_chain = np.empty(size), np.zeros(ways), np.full(size, -1)
+    misses = np.empty(ways)  # what an anchor with no match does to its stake
+    for way in range(ways):
+        turnout = TURNOUTS[way if pattern == TOGETHER else -1]
+        misses[way] = np.expm1(_log_return(ratios[:0], responders, turnout, pattern))
     for row in range(len(records)):
         if used[row] or stakes[row] == 0:
             continue
         anchor, count = _gather(history, pattern, leads, row, used, seen_in, found)
+        if not (count or all_anchors):
+            continue
         bar, account = bars[anchor], accounts[members[anchor]]
         key = records[anchor]["other"] ^ (pattern == OPPOSITE)
-        flow = listed(market.by_key, key)
-        crowd, boost = _crowd(market, history, pattern, anchor, flow, lags)
+        crowd, boost = _crowd(market, history, pattern, anchor, key, lags)
         if crowd <= 0:
             continue
-        anyway = 0.0
-        for member in range(size):
-            if member != members[anchor] and not leads[member]:
-                anyway -= np.expm1(-lags.sum() * history.counts[member] / market.decisions)
         stake, matched = stakes[anchor], 0.0
         if count:
             _note(participation, attended, history, anchor, anchor, 1.0, lags.sum())
@@ -106,6 +121,7 @@ def place_bets(market: Market, accounts: NDArray[np.int32], pattern: int, leader
             if on_calendar(market.times, history, other) and not turns:
                 ratios[index] = narrow_ratios[index] = 1
             else:
+                flow = listed(market.by_key, key)
                 peers = between(flow, market.positions, bars[other], bars[other])
                 pair = (np.int64(account), np.int64(accounts[members[other]]))
                 near, exact = closeness(market, history, pattern, anchor, other, pair, peers)
@@ -124,24 +140,31 @@ def place_bets(market: Market, accounts: NDArray[np.int32], pattern: int, leader
             _note(participation, attended, history, anchor, other, surprise, lags.sum())
             matched += surprise
             attended += 1
-        expected += max(anyway, matched)
+        entry, placed = anchors[placed], placed + 1
+        entry["member"], entry["places"], entry["matched"] = members[anchor], lags.sum(), matched
         if pattern == OPPOSITE and count:
             # A block that goes on to a further member in the same bar is further evidence.
             chain, seller, buyer = np.int64(key) << 16 | bar, members[anchor], members[found[0]]
             if (in_chain[seller] == chain) == (in_chain[buyer] == chain):
                 chain_wins[:] = 0
             in_chain[seller] = in_chain[buyer] = chain
+        bet_narrowly = pattern != AHEAD or (
+            lags[0] > 0 if timed else _exits(market, history, anchor)
+        )
         for way in range(ways):
+            if NARROW[way] and not bet_narrowly:
+                continue
             share = STAKES[way] * stakes[anchor]
             share = share * boost / (share * boost + 1 - share)
+            if not count:
+                kept[bar, way] *= 1 + share * misses[way]
+                continue
             if pattern == TOGETHER or not NARROW[way]:
                 gain = _log_return(ratios[:count], responders, TURNOUTS[way], pattern)
-            elif pattern == OPPOSITE or (lags[0] if timed else _exits(market, history, anchor)):
-                gain = _log_return(narrow_ratios[:count], responders, TURNOUTS[-1], pattern)
             else:
-                continue
+                gain = _log_return(narrow_ratios[:count], responders, TURNOUTS[-1], pattern)
             if gain <= 0:
-                losses[bar, way] *= 1 + share * np.expm1(gain)
+                kept[bar, way] *= 1 + share * np.expm1(gain)
             else:
                 share *= stake / stakes[anchor]
                 won = gain + np.log(share + (1 - share) * np.exp(-gain))
@@ -150,14 +173,10 @@ def place_bets(market: Market, accounts: NDArray[np.int32], pattern: int, leader
                 # A bar's trades may be one decision, such as a rebalance, so only the best counts.
                 best[bar, way] = max(best[bar, way], won)
     counted = _off_calendar(market.times, best, size)
-    for bar in range(len(losses)):
-        for way in range(ways):
-            if losses[bar, way] < 1:
-                best[bar, way] += np.log(max(losses[bar, way], 1e-300))
-    return Bets(best, counted, participation[:attended], expected)
+    return Bets(best, kept, counted, participation[:attended].copy(), anchors[:placed].copy())
 
 
-@kernel()
+@inlined
 def _exits(market: Market, history: History, row: int) -> bool:
     """Whether it opens a position that is soon closed, or still may be."""
     records, bars, after = history.records, history.bars, history.following[row]
@@ -237,7 +256,7 @@ def _stakes(market: Market, history: History, pattern: int, leads: NDArray[np.bo
     return stakes
 
 
-@kernel(inline="always")
+@inlined
 def _gather(
     history: History,
     pattern: int,
@@ -290,15 +309,16 @@ def _gather(
     return anchor, count
 
 
-@kernel(inline="always")
+@inlined
 def _crowd(
-    market: Market, history: History, pattern: int, anchor: int, flow: Records, lags: Floats
+    market: Market, history: History, pattern: int, anchor: int, key: int, lags: Floats
 ) -> tuple[float, float]:
     """The weighted places around an anchor, and their ratio to the usual. Fills `lags` with counts.
 
     Bars still to come hold their usual crowd, so that an early match is not overrated.
     """
     bar, bars, positions = history.bars[anchor], len(market.times), market.positions
+    flow = listed(market.by_key, key)
     usual = (len(flow) + 1) / bars
     start = first_from(flow, positions, bar)
     crowd = expected = 0.0
@@ -306,7 +326,7 @@ def _crowd(
         lags[lag] = 0
         if lag > LAST_LAGS[pattern]:
             continue
-        stop = start + first_from(flow[start:], positions, bar + lag + 1)
+        stop = first_near(flow, positions, bar + lag + 1, start)
         places, share = np.float64(stop - start) if bar + lag < bars else usual, 1.0
         if lag == 0 and pattern == TOGETHER:
             places -= 1
@@ -322,7 +342,7 @@ def _crowd(
     return crowd, min(crowd / expected, MOST_BOOST)
 
 
-@kernel()
+@inlined
 def _log_return(ratios: Floats, responders: int, turnout: float, pattern: int) -> float:
     if pattern == OPPOSITE:  # any one of the others may take the block
         return float(np.log(0.02 + 0.98 * ratios.sum() / responders))
@@ -332,7 +352,7 @@ def _log_return(ratios: Floats, responders: int, turnout: float, pattern: int) -
     return float(gain)
 
 
-@kernel()
+@inlined
 def _note(
     participation: Records,
     place: int,
@@ -349,46 +369,20 @@ def _note(
 
 
 @kernel()
-def wealth(returns: Floats, counted: NDArray[np.bool_]) -> Floats:
-    """By bar and way, the logarithm of the winnings of gamblers who each brought 1 in some bar.
+def pair_peaks(task: tuple[NDArray[np.int64], Floats], market: Market) -> Floats:
+    """For rows of two accounts and a pattern, the peak. For `AHEAD`, the first account leads.
 
-    This is the Shiryaev-Roberts statistic, which allows for not knowing when a pattern began.
+    Each row has a least peak of interest. Most rows miss it even on their matches alone, and then
+    that upper bound is given.
     """
-    totals, won = np.empty_like(returns), np.zeros(len(returns), np.bool_)
-    for bar in range(len(returns)):
-        for way in range(returns.shape[1]):
-            won[bar] |= counted[bar] and returns[bar, way] > 0
-    for way in range(returns.shape[1]):
-        scale, total = 0.0, 0.0  # the wealth is total * exp(scale)
-        for bar in range(len(returns)):
-            total += np.exp(-scale) if scale else 1.0
-            if returns[bar, way] != 0 and counted[bar]:
-                scale += np.log(total) + returns[bar, way]
-                total, scale = (1.0, scale) if scale > 0 else (np.exp(scale), 0.0)
-            totals[bar, way] = scale + np.log(total) if won[bar] else -np.inf
-    return totals
-
-
-@kernel()
-def peak(returns: Floats, counted: NDArray[np.bool_]) -> tuple[float, int, int]:
-    """The highest mean wealth over the ways, after a win: its logarithm, bar, and richest way."""
-    totals = wealth(returns, counted)
-    highest, when, which = -np.inf, 0, 0
-    for bar in range(len(totals)):
-        way = np.argmax(totals[bar])
-        if totals[bar, way] > highest:
-            mean = totals[bar, way] + np.log(np.exp(totals[bar] - totals[bar, way]).mean())
-            if mean > highest:
-                highest, when, which = mean, bar, int(way)
-    return highest, when, which
-
-
-@kernel()
-def pair_peaks(pairs: NDArray[np.int64], market: Market) -> Floats:
-    """For each row of two accounts and a pattern, the peak. For `AHEAD`, the first leads."""
+    pairs, least = task
     peaks = np.empty(len(pairs))
     for index in range(len(pairs)):
         accounts, pattern = pairs[index, :2].astype(np.int32), pairs[index, 2]
-        bets = place_bets(market, accounts, pattern, int(pattern == AHEAD))
-        peaks[index] = peak(bets.returns, bets.counted)[0]
+        history = history_of(market, accounts)
+        for all_anchors in (False, True):
+            bets = _bets(market, history, pattern, int(pattern == AHEAD), all_anchors)
+            peaks[index] = peak(bets.wins, bets.kept, bets.counted)[0]
+            if peaks[index] < least[index]:
+                break
     return peaks

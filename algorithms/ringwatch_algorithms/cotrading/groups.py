@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +12,10 @@ from scipy.sparse.csgraph import breadth_first_order, connected_components, mini
 from ringwatch_algorithms.cotrading.closeness import AHEAD, OPPOSITE, TOGETHER
 from ringwatch_algorithms.cotrading.companions import companions
 from ringwatch_algorithms.cotrading.decisions import BUY, DECISION, Records
-from ringwatch_algorithms.cotrading.episodes import LAST_LAGS, peak, place_bets
+from ringwatch_algorithms.cotrading.episodes import LAST_LAGS, place_bets
 from ringwatch_algorithms.cotrading.lists import listed
 from ringwatch_algorithms.cotrading.null import LONGEST_LAG
+from ringwatch_algorithms.cotrading.wealth import LEAST_KEPT, Floats, peak
 from ringwatch_algorithms.cotrading.window import Market
 
 PATTERN_PRIORS = {TOGETHER: 0.25, AHEAD: 0.2, OPPOSITE: 0.25}  # `AHEAD` is spent 2.5 times
@@ -24,7 +25,9 @@ PATTERN_PRIORS = {TOGETHER: 0.25, AHEAD: 0.2, OPPOSITE: 0.25}  # `AHEAD` is spen
 SLACK = 100
 DIGITS = 6  # evidence is rounded, since the order of a sum follows the codes
 TELLING_TURNS = 4  # episodes in which a member keeps its turn, before that is more than luck
+KEPT_TESTS = 1024
 MOST_CANDIDATES = 200
+ROUGH_ERROR = 3.0  # the rough score of a tie is seldom too low by more
 CANDIDATE_READS = 300_000  # decisions read in testing one group's candidates, past the first
 BUSIEST_SEARCHED = 2000  # an account with more decisions has dealt with almost everyone
 
@@ -39,23 +42,40 @@ class Test:
     """A group's bets. Evidence is the natural logarithm of a likelihood ratio."""
 
     def __init__(self, market: Market, group: Group) -> None:
-        self.group = group
+        self.group, self._market = group, market
         accounts = np.array(group.accounts, np.int32)
         bets = place_bets(market, accounts, group.pattern, group.leaders)
-        self.returns, self.counted, self.participation, self.expected = bets
+        self._wins, self._kept, self.counted, self.participation, self._bet_on = bets
+        self._among = None
         if group.leaders > 1:  # that the leaders keep meeting is evidence too
-            among = place_bets(market, accounts[: group.leaders], TOGETHER, 0)
-            self.returns = self.returns + among.returns
+            among = self._among = Test(market, Group(group.accounts[: group.leaders], TOGETHER))
+            self._wins, self._kept = self._wins + among._wins, self._kept * among._kept
             self.counted = self.counted & among.counted
             self.participation = _with_other_leaders(self.participation, among.participation)
-            self.expected += among.expected
-        evidence, self.peak_bar, self.way = peak(self.returns, self.counted)
+        evidence, self.peak_bar, self.way = peak(self._wins, self._kept, self.counted)
         self.evidence = round(evidence, DIGITS)
+
+    def returns(self, way: int) -> Floats:
+        """By bar, the logarithm of what one way of betting returned."""
+        return self._wins[:, way] + np.log(np.maximum(self._kept[:, way], LEAST_KEPT))
+
+    @cached_property
+    def expected(self) -> float:
+        """The matches that chance would give."""
+        group, market, anchors = self.group, self._market, self._bet_on
+        shares = market.by_account.lengths[list(group.accounts)] / market.decisions
+        shares[: group.leaders] = 0
+        places, place_of = np.unique(anchors["places"], return_inverse=True)
+        chances = -np.expm1(-np.outer(places, shares))
+        anyway = chances.sum(axis=1)[place_of] - chances[place_of, anchors["member"]]
+        among = self._among.expected if self._among else 0
+        return float(np.maximum(anyway, anchors["matched"]).sum() + among)
 
     @cached_property
     def starts(self) -> NDArray[np.intp]:
         """Each episode's first row of `participation`."""
-        return np.flatnonzero(np.diff(self.participation["episode"], prepend=-1))
+        episodes = self.participation["episode"]
+        return np.flatnonzero(episodes != np.append(-1, episodes[:-1]))
 
     @cached_property
     def anchors(self) -> Records:
@@ -114,7 +134,7 @@ class Tester:
 
     def __init__(self, market: Market, name: Callable[[int], Any]) -> None:
         self.market, self.name = market, name
-        self._tests: dict[Group, Test] = {}
+        self.test: Callable[[Group], Test] = lru_cache(KEPT_TESTS)(partial(Test, market))
 
     def group(self, accounts: Iterable[int], pattern: int, leaders: Iterable[int] = ()) -> Group:
         leading = set(leaders) if pattern == AHEAD else set()
@@ -124,11 +144,6 @@ class Tester:
     def changed(self, group: Group, accounts: Iterable[int]) -> Group:
         """The same pattern and leaders, among these accounts."""
         return self.group(accounts, group.pattern, group.accounts[: group.leaders])
-
-    def test(self, group: Group) -> Test:
-        if group not in self._tests:
-            self._tests[group] = Test(self.market, group)
-        return self._tests[group]
 
     def naming_costs(self, accounts: Any) -> NDArray[np.float64]:
         """Minus the logarithm of each account's prior. The few busy ones are cheap to name."""
@@ -155,7 +170,7 @@ class Tester:
         """What one account adds to the rest over its best stretch, after paying for its name."""
         whole = self.test(self.changed(group, {*group.accounts, account}))
         rest = self.changed(group, set(group.accounts) - {account})
-        with_it, without = whole.returns[:, whole.way], self.test(rest).returns[:, whole.way]
+        with_it, without = whole.returns(whole.way), self.test(rest).returns(whole.way)
         # Its mere presence changes the others' stakes and losses, but only wins are to its credit.
         attended = whole.anchors["bar"][whole.present[:, whole.group.accounts.index(account)]]
         added = np.minimum(with_it - without, 0)
@@ -176,6 +191,14 @@ class Tester:
     def candidates(self, group: Group, least: float) -> dict[int, float]:
         """The outsiders whose tie is at least that. For `AHEAD`, they would be followers."""
         counts = self.market.by_account.lengths
+        ranked = self._best_first(*self.prospects(group, least))[:MOST_CANDIDATES]
+        reads = np.cumsum(counts[ranked] + counts[list(group.accounts)].sum())
+        ranked = ranked[: np.searchsorted(reads, CANDIDATE_READS) + 1]
+        return {account: tie for account in ranked if (tie := self.tie(group, account)) >= least}
+
+    def prospects(self, group: Group, least: float) -> tuple[NDArray[np.int64], Floats]:
+        """The outsiders whose tie may be at least that, and by how much more at best."""
+        counts = self.market.by_account.lengths
         if group.pattern == OPPOSITE:
             keys, firsts = self.decisions_of(
                 a for a in group.accounts if counts[a] <= BUSIEST_SEARCHED
@@ -186,14 +209,11 @@ class Tester:
             keys, bars = anchors["key"].copy(), anchors["bar"].copy()
             crowds = keys, bars - (group.pattern == TOGETHER), bars + LAST_LAGS[group.pattern]
         accounts, rough = companions(self.market, *crowds)
-        rough -= self.naming_costs(accounts)
-        # The rough score is seldom much too low.
-        likely = (rough >= least - 3) & ~np.isin(accounts, group.accounts)
-        likely &= counts[accounts] <= max(BUSIEST_SEARCHED, 20 * counts[list(group.accounts)].max())
-        ranked = self._best_first(accounts[likely], rough[likely])[:MOST_CANDIDATES]
-        reads = np.cumsum(counts[ranked] + counts[list(group.accounts)].sum())
-        ranked = ranked[: np.searchsorted(reads, CANDIDATE_READS) + 1]
-        return {account: tie for account in ranked if (tie := self.tie(group, account)) >= least}
+        surplus = rough + ROUGH_ERROR - self.naming_costs(accounts) - least
+        members = list(group.accounts)
+        likely = (surplus >= 0) & (accounts[:, None] != members).all(axis=1)
+        likely &= counts[accounts] <= max(BUSIEST_SEARCHED, 20 * counts[members].max())
+        return accounts[likely], surplus[likely]
 
     def frequent_company(self, account: int) -> list[int]:
         """The accounts that are most surprisingly often near this one, on either side."""

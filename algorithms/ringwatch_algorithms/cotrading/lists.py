@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ringwatch_algorithms.compiled import kernel
 from ringwatch_algorithms.cotrading.decisions import DECISION, Records
+from ringwatch_algorithms.cotrading.loops import inlined
 
 Positions = NDArray[np.int32]  # by slot, its bar's place in the window
 
@@ -48,28 +49,37 @@ class GrowingLists:
         _remove(self.lists, owners, bar, positions)
 
 
-@kernel()
+@kernel(inline="always")  # since uncounted kernels call it, and it returns an array
 def listed(lists: Lists, owner: int) -> Records:
     return lists.records[lists.starts[owner] : lists.starts[owner] + lists.lengths[owner]]
 
 
-@kernel()
+@inlined
 def first_from(records: Records, positions: Positions, bar: int) -> int:
     """The index of the first record in that bar or later."""
-    low, high = 0, len(records)
+    return first_near(records, positions, bar, len(records) * bar // len(positions))
+
+
+@inlined
+def first_near(records: Records, positions: Positions, bar: int, guess: int) -> int:
+    """The same, searched outwards from a guess, since a bisection would miss the cache more."""
+    low = high = min(max(guess, 0), len(records))
+    reach = 2
+    while low > 0 and positions[records[low - 1]["slot"]] >= bar:
+        low, high, reach = max(low - reach, 0), low - 1, 2 * reach
+    while high < len(records) and positions[records[high]["slot"]] < bar:
+        low, high, reach = high + 1, min(high + reach, len(records)), 2 * reach
     while low < high:
         middle = (low + high) >> 1
-        if positions[records[middle]["slot"]] < bar:
-            low = middle + 1
-        else:
-            high = middle
+        before = positions[records[middle]["slot"]] < bar
+        low, high = (middle + 1 if before else low), (high if before else middle)
     return low
 
 
-@kernel()
+@kernel(inline="always")
 def between(records: Records, positions: Positions, first: int, last: int) -> Records:
-    records = records[first_from(records, positions, first) :]
-    return records[: first_from(records, positions, last + 1)]
+    start = first_from(records, positions, first)
+    return records[start : first_near(records, positions, last + 1, start)]
 
 
 @kernel()

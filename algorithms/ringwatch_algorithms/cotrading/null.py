@@ -23,6 +23,7 @@ from ringwatch_algorithms.cotrading.decisions import (
     Records,
 )
 from ringwatch_algorithms.cotrading.lists import between, listed
+from ringwatch_algorithms.cotrading.loops import inlined, stable_order, uncounted
 from ringwatch_algorithms.cotrading.window import Market
 
 LONGEST_LAG = 3  # bars
@@ -68,8 +69,9 @@ def history_of(market: Market, accounts: NDArray[np.int32]) -> History:
     for member in range(size):
         counts[member] = market.by_account.lengths[accounts[member]]
     total = counts.sum()
-    keys, places = np.empty(total, np.int64), np.empty(total, np.int64)
-    kinds_before = np.zeros((size, len(market.times) + 1, KINDS), np.int32)
+    keys, places, owners = np.empty((3, total), np.int64)
+    kinds_before = np.zeros((size, KINDS, len(market.times) + 1), np.int32)
+    kinds = np.zeros(KINDS, np.bool_)
     classes = np.zeros((size, CROWD_CLASSES), np.int64)
     active_bars, stored, row = np.zeros(size, np.int64), market.by_account.records, 0
     for member in range(size):
@@ -77,22 +79,23 @@ def history_of(market: Market, accounts: NDArray[np.int32]) -> History:
         for place in range(start, start + counts[member]):
             record = stored[place]
             key, bar = int(record["other"]), int(positions[record["slot"]])
-            keys[row], places[row] = (
-                np.int64(key >> 1) << 33 | np.int64(bar) << 17 | (key & 1) << 16 | member,
-                place,
-            )
+            keys[row] = 2 * ((key >> 1) * len(market.times) + bar) + (key & 1)
+            places[row], owners[row] = place, member
             active_bars[member] += place == start or stored[place - 1]["slot"] != record["slot"]
-            kinds_before[member, bar + 1, record["kind"]] += 1
+            kinds_before[member, record["kind"], bar + 1] += 1
+            kinds[record["kind"]] = True
             classes[member, CLASS_OF_CROWD[record["crowd"]]] += 1
             row += 1
-        for bar in range(len(market.times)):
-            for kind in range(KINDS):
-                kinds_before[member, bar + 1, kind] += kinds_before[member, bar, kind]
+        for kind in range(KINDS):
+            running = kinds_before[member, kind]
+            for bar in range(len(market.times) * kinds[kind]):  # most have only two kinds
+                running[bar + 1] += running[bar]
+            kinds[kind] = False
     records = np.empty(total, DECISION)
     members, bars = np.empty(total, np.int64), np.empty(total, np.int64)
-    for row, source in enumerate(np.argsort(keys)):
+    for row, source in enumerate(stable_order(keys)):
         records[row] = stored[places[source]]
-        members[row], bars[row] = keys[source] & 0xFFFF, keys[source] >> 17 & 0xFFFF
+        members[row], bars[row] = owners[source], positions[records[row]["slot"]]
     links = np.full((4, total), -1)
     history = History(
         records,
@@ -116,7 +119,7 @@ def history_of(market: Market, accounts: NDArray[np.int32]) -> History:
     return history
 
 
-@kernel()
+@inlined
 def _instrument_end(records: Records, start: int) -> int:
     stop = start + 1
     while stop < len(records) and records[stop]["other"] >> 1 == records[start]["other"] >> 1:
@@ -152,7 +155,7 @@ def _link(history: History) -> None:
         start = stop
 
 
-@kernel()
+@inlined
 def closes(records: Records, previous: NDArray[np.int64], row: int) -> bool:
     """Whether it sells what the account was last seen to buy."""
     before = previous[row]
@@ -161,7 +164,7 @@ def closes(records: Records, previous: NDArray[np.int64], row: int) -> bool:
     )
 
 
-@kernel()
+@inlined
 def _continues(history: History, row: int) -> bool:
     before = history.previous_alike[row]
     return bool(before >= 0 and history.bars[before] == history.bars[row] - 1)
@@ -189,7 +192,7 @@ def _learn_tastes(market: Market, history: History) -> None:
             if not closes(records, previous, row):
                 earlier = 0
                 for kind in range(KINDS):
-                    earlier += history.kinds_before[member, bars[row], kind]
+                    earlier += history.kinds_before[member, kind, bars[row]]
                 openings[member] += 1
                 returns[member] += previous[row] >= 0
                 chance_returns[member] += 1 - np.exp(-flow * earlier / 2)
@@ -214,13 +217,13 @@ def _learn_tastes(market: Market, history: History) -> None:
         history.theme[member] = max((in_common[member] + THEME_PRIOR) / (expected + THEME_PRIOR), 1)
 
 
-@kernel()
+@inlined
 def is_monthly(gap: int) -> bool:
     """Whether a gap is a month or a quarter. Weekends and holidays move a date by a few days."""
     return 27 * DAY <= gap <= 35 * DAY or 87 * DAY <= gap <= 95 * DAY
 
 
-@kernel()
+@inlined
 def on_calendar(times: NDArray[np.int64], history: History, row: int) -> bool:
     """Whether it repeats a trade after a week, a fortnight, a month or a quarter, as plans do."""
     before = history.previous[row]
@@ -231,7 +234,7 @@ def on_calendar(times: NDArray[np.int64], history: History, row: int) -> bool:
     return bool(gap == 7 * DAY or gap == 14 * DAY or is_monthly(gap))
 
 
-@kernel()
+@uncounted
 def place_chance(market: Market, history: History, row: int) -> float:
     member, record = history.members[row], history.records[row]
     crowd_class = CLASS_OF_CROWD[record["crowd"]]
@@ -247,7 +250,7 @@ def place_chance(market: Market, history: History, row: int) -> float:
     return float(min(chance * (ROUND_TRIP_DOUBT if record["kind"] % 3 == ROUND_TRIP else 1), 1))
 
 
-@kernel()
+@uncounted
 def _round_trip_share(market: Market, history: History, row: int) -> float:
     """The share of places that go to round trips: in the rest of its crowd, or in its bar."""
     bar, record = history.bars[row], history.records[row]
@@ -257,11 +260,12 @@ def _round_trip_share(market: Market, history: History, row: int) -> float:
     alike = -1
     for other in crowd:
         alike += other["kind"] == record["kind"]
-    in_bar = market.kinds_before[bar + 1] - market.kinds_before[bar]
-    return float(max(alike / (len(crowd) - 1), in_bar[record["kind"]] / in_bar.sum()))
+    before, after = market.kinds_before[bar], market.kinds_before[bar + 1]
+    in_bar = (after[record["kind"]] - before[record["kind"]]) / (after.sum() - before.sum())
+    return float(max(alike / (len(crowd) - 1), in_bar))
 
 
-@kernel()
+@uncounted
 def _for_its_like(market: Market, history: History, row: int) -> float:
     """How much this crowd favours accounts about as active as this one.
 
@@ -280,7 +284,7 @@ def _for_its_like(market: Market, history: History, row: int) -> float:
     return float(max((alike - FEW_ALIKE) / usual, 1))
 
 
-@kernel()
+@uncounted
 def _activity(market: Market, history: History, row: int) -> float:
     """Its share of such decisions: in the window, nearby or in this bar, whichever is most.
 
@@ -288,7 +292,7 @@ def _activity(market: Market, history: History, row: int) -> float:
     """
     bar, kind, bars = history.bars[row], history.records[row]["kind"], history.bars
     own, everyone = (
-        history.kinds_before[history.members[row], :, kind],
+        history.kinds_before[history.members[row], kind],
         market.kinds_before[:, kind],
     )
     share = (own[-1] - history.in_instrument[row] + 1) / everyone[-1]
@@ -306,7 +310,7 @@ def _activity(market: Market, history: History, row: int) -> float:
     return float(max(share, (own[bar + 1] - own[bar] - 1 - 2 * np.sqrt(usual)) / in_bar))
 
 
-@kernel()
+@uncounted
 def _with_habit(market: Market, history: History, row: int, afresh: float) -> float:
     """Blend in its share of the instrument's flow, over whichever recent stretch gives most."""
     records, bars, positions = history.records, history.bars, market.positions

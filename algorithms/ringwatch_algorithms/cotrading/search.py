@@ -11,7 +11,14 @@ from ringwatch_algorithms.budget import needed_evidence
 from ringwatch_algorithms.cotrading.closeness import AHEAD, TOGETHER
 from ringwatch_algorithms.cotrading.decisions import CROWD_STEPS
 from ringwatch_algorithms.cotrading.episodes import pair_peaks
-from ringwatch_algorithms.cotrading.groups import DIGITS, SLACK, TELLING_TURNS, Group, Tester
+from ringwatch_algorithms.cotrading.groups import (
+    DIGITS,
+    ROUGH_ERROR,
+    SLACK,
+    TELLING_TURNS,
+    Group,
+    Tester,
+)
 from ringwatch_algorithms.cotrading.null import LONGEST_LAG
 from ringwatch_algorithms.cotrading.seeds import Task, seed_pairs
 from ringwatch_algorithms.pool import Pool
@@ -99,21 +106,22 @@ class Search:
         # The busier the market, the more pairs meet twice by chance.
         busy = max(market.decisions / len(market.times) / 500, 1)
         least = int(CROWD_STEPS * (0.7 * math.log2(market.accounts) + 1.5 * math.log2(busy)))
-        tasks = []
-        for bar, keys in keys_by_bar.items():
-            instruments = np.unique(keys >> 1)
-            parts = TASKS if decisions > 10_000 * len(keys_by_bar) else 1
-            tasks += [
-                Task(bar, instruments[part::parts].copy(), depth, least) for part in range(parts)
-            ]
+        # One instrument's bars are read in a row, since they have most of their accounts in common.
+        labels = [(keys >> 1).astype(np.int64) << 16 | bar for bar, keys in keys_by_bar.items()]
+        ordered = np.sort(np.concatenate([np.empty(0, np.int64), *labels]))
+        ordered = ordered[np.diff(ordered, prepend=-1) > 0]
+        crowds = np.column_stack([ordered >> 16, ordered & 0xFFFF])
+        parts = TASKS if decisions > 10_000 else 1
+        tasks = [Task(crowds[crowds[:, 0] % parts == part], depth, least) for part in range(parts)]
         pairs = np.concatenate([np.empty((0, 4), np.int32), *pool.map(seed_pairs, tasks, market)])
         allowance = READS_PER_BAR * len(keys_by_bar) + READS_PER_DECISION * decisions
         pairs = _most_promising(tester, _outside(pairs, known), allowance)
-        parts_of_pairs = np.array_split(pairs.astype(np.int64), TASKS if len(pairs) > 1000 else 1)
-        peaks = np.concatenate(pool.map(pair_peaks, parts_of_pairs, market))
         # A pair can be the start of a group if it pays for one of its names.
-        surplus = (peaks - tester.naming_costs(pairs[:, :2]).min(axis=1)).round(DIGITS)
-        promising = surplus >= math.log(len(market.times)) / 2
+        wanted = tester.naming_costs(pairs[:, :2]).min(axis=1) + math.log(len(market.times)) / 2
+        rows = np.array_split(np.arange(len(pairs)), TASKS if len(pairs) > 100 else 1)
+        batches = [(pairs[part].astype(np.int64), wanted[part]) for part in rows]
+        surplus = (np.concatenate(pool.map(pair_peaks, batches, market)) - wanted).round(DIGITS)
+        promising = surplus >= 0
         ranked = sorted(
             (-score, tester.name(first), tester.name(second), pattern, first, second)
             for score, (first, second, pattern) in zip(
@@ -128,6 +136,9 @@ class Search:
         tester = self.tester
         group = self._with_fellow_leaders(seed)
         for _ in range(GROWING_ROUNDS):
+            at_best = tester.evidence(group) + tester.prospects(group, 0)[1].sum() + ROUGH_ERROR
+            if at_best < self.needed:
+                break
             newcomers = [
                 account
                 for account in tester.candidates(group, GROWING_TIE)

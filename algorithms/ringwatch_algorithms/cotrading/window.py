@@ -65,7 +65,7 @@ class TradeWindow:
         records["slot"], self._market = slot, None
         kinds = np.bincount(records["kind"], minlength=KINDS)
         classes = np.bincount(CLASS_OF_CROWD[records["crowd"]], minlength=CROWD_CLASSES)
-        self._bars[time] = _Bar(slot, np.unique(keys), kinds, classes, rates)
+        self._bars[time] = _Bar(slot, _distinct(keys), kinds, classes, rates)
         positions = self._positions()
         self._by_key.reserve(int(keys[-1]) + 2)
         self._by_key.insert(keys, records, positions)
@@ -73,7 +73,7 @@ class TradeWindow:
         order = np.argsort(accounts)
         records["other"] = keys
         self._by_account.reserve(int(accounts.max()) + 1)
-        self._by_account.insert(accounts[order], records[order], positions)
+        self._by_account.insert(accounts[order], records.take(order), positions)
 
     def drop(self, time: int) -> None:
         if (bar := self._bars.get(time)) is None:
@@ -81,7 +81,7 @@ class TradeWindow:
         positions, self._market = self._positions(), None
         place = int(positions[bar.slot])
         accounts = _accounts_in(self._by_key.lists, bar.keys, positions, place, bar.kinds.sum())
-        self._by_account.remove(np.unique(accounts), place, positions)
+        self._by_account.remove(_distinct(np.sort(accounts)), place, positions)
         self._by_key.remove(bar.keys, place, positions)
         self._free_slots.append(self._bars.pop(time).slot)
 
@@ -119,6 +119,10 @@ class TradeWindow:
         slots = [self._bars[time].slot for time in sorted(self._bars)]
         positions[slots] = np.arange(len(slots))
         return positions
+
+
+def _distinct(ascending: NDArray[np.int32]) -> NDArray[np.int32]:
+    return ascending.compress(np.append(True, ascending[1:] != ascending[:-1]))
 
 
 @kernel()

@@ -57,7 +57,7 @@ def _is_current(tester: Tester, group: Group, account: int) -> bool:
 
 def _fits(test: Test) -> list[float]:
     """By member, how likely its latest run of absences is, given its turnout before that."""
-    if not np.any(test.returns[:, test.way] > 0):
+    if not np.any(test.returns(test.way) > 0):
         return [math.nan] * len(test.group.accounts)
     bars, present = _by_bar(test)
     if test.group.pattern == TOGETHER:
@@ -77,7 +77,7 @@ def _fits(test: Test) -> list[float]:
 
 def _by_bar(test: Test, member: int | None = None) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     """The bars with an episode that chance does not explain, and who was at one in each."""
-    wins = test.returns[:, test.way]
+    wins = test.returns(test.way)
     telling = wins[test.anchors["bar"]] > np.mean(wins, where=wins > 0) / 3
     if member is not None:
         telling &= test.present[:, member]

@@ -18,7 +18,8 @@ from ringwatch.sources.files.spellings import ORDERS, is_serial, read_time
 FUTURE = -3
 _NEVER = np.iinfo(np.int64).min
 QUARTER_HOUR = 900_000  # no time zone's day starts inside one
-_CLOCK = r"^(.*?\d):([0-5]\d)(?::([0-5]\d)(?:[.,](\d{1,3})\d*)?)?(\D.*)?$"
+# Each character settles which part comes next, so that the regex engine never has to go back.
+_CLOCK = r"^([^:]*):([0-5][0-9])(?::([0-5][0-9])(?:[.,]([0-9]+))?)?([^0-9:.,].*)?$"
 _COMPACT = r"^(20[0-9]{6})[-T;, ]?([0-9]{2})([0-9]{2})([0-9]{2})$"
 _LOCAL_OFFSET = re.compile(r":\d\d[.\d]* ?[+-](?!00)\d\d")
 _SECONDS = r"^1[0-9]{9}$"
@@ -36,12 +37,12 @@ def split_quarter_hours(cells: pl.Series) -> tuple[pl.Series, NDArray[np.int64]]
     before, minute, second, fraction, after = (pl.col(str(group)) for group in range(1, 6))
     epoch = text.str.extract(r"^(1[0-9]{12})(?:[0-9]{3}){0,2}$").cast(pl.Int64)
     minutes, seconds = minute.cast(pl.Int64), second.cast(pl.Int64).fill_null(0)
-    millis = fraction.str.pad_end(3, "0").cast(pl.Int64).fill_null(0)
+    millis = fraction.str.head(3).str.pad_end(3, "0").cast(pl.Int64).fill_null(0)
     quarter = (minutes // 15 * 15).cast(pl.String).str.zfill(2)
     split = (
         pl.LazyFrame({"text": as_text(cells)})
         .with_columns(text.str.replace(_COMPACT, "$1 $2:$3:$4").str.replace(_SECONDS, "${0}000"))
-        .with_columns(parts=text.str.extract_groups(_CLOCK.replace("\\d", "[0-9]")))
+        .with_columns(parts=text.str.extract_groups(_CLOCK))
         .unnest("parts")
         .select(
             quarter=pl.coalesce(
