@@ -12,7 +12,7 @@ from zlib import crc32
 
 from numba import njit
 from numba.core.caching import IndexDataCacheFile
-from numba.extending import is_jitted
+from numba.extending import intrinsic, is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -43,6 +43,14 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
         return cast(Function, compiled)
 
     return compile_lazily
+
+
+def _bit_count(typing_context: Any, word: Any) -> Any:
+    return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+# For kernels: how many of an integer's bits are set, in the integer's own type.
+bit_count: Any = intrinsic(_bit_count)
 
 
 def _stamp(function: Callable[..., Any], own: bytes) -> list[bytes]:

@@ -7,6 +7,7 @@ from sklearn.metrics import adjusted_rand_score as ari
 
 from ringwatch_algorithms import ALC, BootstrapALC
 from ringwatch_algorithms.alc.clustering import cluster
+from ringwatch_algorithms.alc.moves import bound_gains
 from ringwatch_algorithms.alc.refinement import SAME_FACTOR, settle
 from ringwatch_algorithms.alc.scores import unit_rows
 from ringwatch_algorithms.alc.search import likelihood, may_gain
@@ -73,6 +74,24 @@ def test_the_bounds_never_hide_a_gain():
         assert gain <= -math.log(1 - (sums[0] @ sums[1]) ** 2 / math.prod(totals)) / 2
 
 
+@pytest.mark.parametrize("coupling", [0, 1, 1000])
+def test_the_bound_on_a_move_never_hides_a_gain(coupling):
+    series = one_factor_market(3000, 20, n_clusters=2, coupling=coupling, random_state=0)[0]
+    rows = unit_rows(series[np.argsort(series[:, 0])])
+    parts, movers = np.split(rows[:2900], [1, 3, 10, 100, 1500]), rows[::30]
+    sums = np.array([part.sum(axis=0, dtype=float) for part in parts])
+    sizes, totals = np.array([float(len(part)) for part in parts]), (sums**2).sum(axis=1)
+    cross, nowhere = sums @ movers.T, np.full(100, -1, np.int32)
+    bounds, highest, likeliest = np.empty((6, 100), "f"), np.empty(100, "f"), nowhere.copy()
+    bound_gains(cross.astype("f"), sizes, totals, np.zeros(6), nowhere, bounds, highest, likeliest)
+    for (cluster_, mover), shared in np.ndenumerate(cross):
+        size, total = sizes[cluster_], totals[cluster_]
+        gain = likelihood(size + 1, total + 2 * shared + 1) - likelihood(size, total)
+        assert gain <= 0 or gain <= bounds[cluster_, mover] + 1e-5
+    np.testing.assert_array_equal(highest, bounds.max(axis=0))
+    np.testing.assert_array_equal(likeliest, bounds.argmax(axis=0))
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_settling_raises_the_objective_until_no_move_or_merge_can(seed):
     series = any_market(seed)
@@ -103,11 +122,36 @@ def test_the_defaults_mend_what_fat_tails_and_short_series_break():
     assert ari(truth, ALC(random_state=0).fit_predict(series)) > 0.9
 
 
-def test_noise_stands_alone_and_a_ring_in_it_is_found():
-    series = one_factor_market(600, 60, coupling=0, dof=4, random_state=2)[0]
+@pytest.mark.parametrize("size", [600, 2500])
+def test_noise_stands_alone_and_a_ring_in_it_is_found(size):
+    series = one_factor_market(size, 60, coupling=0, dof=4, random_state=2)[0]
     series[:5] += 2.5 * np.random.default_rng(0).standard_normal(60)
     found = groups(ALC(random_state=0).fit_predict(series))
     assert [members for members in found if len(members) > 1] == [[0, 1, 2, 3, 4]]
+
+
+def test_rings_inside_the_sectors_of_a_large_market_stay_apart():
+    series, truth = one_factor_market(2000, 120, coupling=0.3, random_state=0)
+    rng = np.random.default_rng(1)
+    rings = [np.flatnonzero(truth == sector)[:10].tolist() for sector in range(10)]
+    for ring in rings:
+        series[ring] += 0.8 * rng.standard_normal(120)
+    one, three = (ALC(random_state=0, n_jobs=n).fit_predict(series) for n in (1, 3))
+    np.testing.assert_array_equal(one, three)
+    assert all(ring in groups(one) for ring in rings)
+
+
+def test_more_weak_clusters_than_a_shortlist_holds_are_found():
+    series, truth = one_factor_market(2000, 60, n_clusters=200, coupling=0.6, random_state=0)
+    assert ari(truth, ALC(random_state=0).fit_predict(series)) > 0.8
+
+
+def test_a_large_market_of_copies_and_constants():
+    series = np.repeat(np.random.default_rng(0).standard_normal((3, 30)), 400, axis=0)
+    series[800:] = 1
+    labels = ALC(random_state=0).fit_predict(series)
+    assert labels.tolist() == [0] * 400 + [1] * 400 + list(range(2, 402))
+    assert ALC(random_state=0).fit_predict(np.ones((900, 5))).tolist() == list(range(900))
 
 
 @pytest.mark.parametrize("refine", [False, True])

@@ -7,6 +7,7 @@ from ringwatch_algorithms import BootstrapALC
 from ringwatch_algorithms.alc.bootstrap import MOST_PAPER_SERIES, bootstrap, draw_samples
 from ringwatch_algorithms.alc.consensus import average_linkage
 from ringwatch_algorithms.alc.neighbourhoods import neighbourhoods
+from ringwatch_algorithms.alc.partners import strongest_partners
 from ringwatch_algorithms.alc.scores import unit_rows
 from ringwatch_algorithms.markets import one_factor_market
 from ringwatch_algorithms.pool import ThreadPool
@@ -72,7 +73,8 @@ def test_in_a_small_universe_a_loose_member_is_less_stable():
 
 def test_neighbourhoods_cover_the_market_and_keep_rings_whole():
     market, rings = noise_with_rings(3000, 60, 20)
-    parts = neighbourhoods(unit_rows(market), ThreadPool(), 512, np.random.default_rng(0))
+    pairs = strongest_partners(unit_rows(market), ThreadPool(), count=3)
+    parts = neighbourhoods(3000, pairs, 512, np.random.default_rng(0))
     assert sorted(np.concatenate(parts)) == list(range(3000))
     assert max(map(len, parts)) < 530
     assert all(any(np.isin(ring, part).all() for part in parts) for ring in rings)

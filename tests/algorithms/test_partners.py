@@ -4,6 +4,7 @@ import pytest
 from ringwatch_algorithms import products
 from ringwatch_algorithms.alc.partners import strongest_partners
 from ringwatch_algorithms.alc.scores import unit_rows
+from ringwatch_algorithms.alc.screening import screened_partners
 from ringwatch_algorithms.pool import ThreadPool
 
 
@@ -37,3 +38,14 @@ def test_ties_stay_bounded_and_fall_the_same_way_on_any_pool():
     np.testing.assert_equal(tuple(one), tuple(three))
     assert len(one.first) <= 2 * len(rows)
     assert set(one.first) | set(one.second) == set(range(len(rows)))
+
+
+@pytest.mark.parametrize(("size", "bars"), [(1026, 40), (1282, 128), (2300, 300)])
+def test_the_screen_finds_clear_partners_and_reports_true_correlations(size, bars):
+    rng = np.random.default_rng(0)
+    twins = np.repeat(rng.standard_normal((size // 2, bars)), 2, axis=0)
+    rows = unit_rows(twins + 0.3 * rng.standard_normal(twins.shape))
+    first, second, correlation = screened_partners(rows, ThreadPool(2), rng)
+    assert (first != second).all()
+    np.testing.assert_allclose(correlation, (rows[first] * rows[second]).sum(axis=1), atol=1e-5)
+    assert len(set(first[first // 2 == second // 2])) == size

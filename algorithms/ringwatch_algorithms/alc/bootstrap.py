@@ -7,6 +7,7 @@ import numpy as np
 
 from ringwatch_algorithms.alc import consensus, refinement
 from ringwatch_algorithms.alc.neighbourhoods import neighbourhoods
+from ringwatch_algorithms.alc.partners import strongest_partners
 from ringwatch_algorithms.alc.scores import Rows
 from ringwatch_algorithms.alc.search import Floats, Labels, renumber
 from ringwatch_algorithms.pool import Pool, ThreadPool, serial_blas
@@ -14,6 +15,7 @@ from ringwatch_algorithms.pool import Pool, ThreadPool, serial_blas
 PART_SIZE = 2048  # a larger market is resampled in parts, which bounds the pair counts
 MOST_PAPER_SERIES = 16_000  # the paper's method counts every pair: 2 GB at this size
 MOST_SAMPLE_SIZE = 5000  # a part holds two samples, and its counts then take 1.6 GB
+_PARTNERS = 3  # of each series, that its neighbourhood tries to hold
 _SERIES_PER_BAR = 10  # 1 / q
 _FIRST_CHECK_DRAWS = 3  # how often each pair is drawn before convergence is first measured
 _FIRST_CHECK_RESAMPLES = 32
@@ -68,7 +70,9 @@ def bootstrap(
     if paper or len(rows) <= part_size:
         return _resample(rows, plan, rng, pool)
 
-    parts = neighbourhoods(rows, pool, part_size, rng)
+    parts = neighbourhoods(
+        len(rows), strongest_partners(rows, pool, count=_PARTNERS), part_size, rng
+    )
     tasks = [(rows[part], rng.integers(2**63)) for part in parts]
     labels, stability = np.empty(len(rows), np.int64), np.empty(len(rows))
     found = pool.map(_resample_part, tasks, plan)

@@ -6,13 +6,23 @@ from collections.abc import Callable
 import numpy as np
 
 from ringwatch_algorithms.alc import search
+from ringwatch_algorithms.alc.neighbourhoods import neighbourhoods
 from ringwatch_algorithms.alc.refinement import refine
 from ringwatch_algorithms.alc.scores import Rows
+from ringwatch_algorithms.alc.screening import screened_partners
 from ringwatch_algorithms.alc.search import MAX_CORRELATION, Labels, renumber
 from ringwatch_algorithms.pool import ThreadPool
 
-__all__ = ["cluster", "nested_labels", "refine", "total_likelihood", "without_common_factor"]
+__all__ = [
+    "cluster",
+    "cluster_in_parts",
+    "nested_labels",
+    "refine",
+    "total_likelihood",
+    "without_common_factor",
+]
 
+_PART_SIZE = 192
 _WORTH_THREADS = 400_000  # values in the rows
 _VALUES_IN_TWO_TASKS = 1 << 19
 
@@ -42,6 +52,22 @@ def cluster(
         parts = [slice(start, start + width) for start in range(0, len(sums), width)]
         pool.map(_multiply, parts, block, sums, cross)
         search.take_turns(state, cross, 0.0, 0.0)
+
+
+def cluster_in_parts(rows: Rows, seed: int, pool: ThreadPool) -> Labels:
+    """ALC within small neighbourhoods. It leaves large clusters in fragments, for `refine`."""
+    rng = np.random.default_rng(seed)
+    parts = neighbourhoods(len(rows), screened_partners(rows, pool, rng), _PART_SIZE, rng)
+    labels = np.empty(len(rows), np.int64)
+    tasks = [(part, rng.permutation(len(part))) for part in parts]
+    for part, found in zip(parts, pool.map(_cluster_part, tasks, rows), strict=True):
+        labels[part] = part[found]
+    return renumber(labels)
+
+
+def _cluster_part(task: tuple[Labels, Labels], rows: Rows) -> Labels:
+    part, turns = task
+    return search.merge_clusters(rows[part], False, turns, 0.0, 0.0)
 
 
 def _multiply(part: slice, block: Rows, sums: Rows, cross: Rows) -> None:

@@ -17,6 +17,8 @@ from ringwatch_algorithms.alc.search import Labels
 from ringwatch_algorithms.parameters import check_choice, check_count, check_number
 from ringwatch_algorithms.pool import pool_for, serial_blas
 
+_MOST_SEARCHED_WHOLE = 800  # series; up to here, neighbourhoods save nothing
+
 Seed = int | np.random.RandomState | None
 
 
@@ -24,7 +26,8 @@ class ALC(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     """Agglomerative Likelihood Clustering (Yelibi and Gebbie): series that share a factor.
 
     It needs no number of clusters. `ALC(rank=False, refine=False)` is the paper's method. For N
-    series of D bars, time grows with N²·D and memory with N·D.
+    series of D bars, time grows with N²·D and memory with N·D. With `refine`, more than 800 series
+    are first clustered within neighbourhoods, which is several times faster.
 
     Parameters
     ----------
@@ -42,7 +45,7 @@ class ALC(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         How many levels of nested clusters to find; None finds all. Each level runs ALC inside the
         clusters of the one above, with `refine` after removing the factor that they share.
     random_state : int, RandomState or None, default=None
-        Sets the order in which clusters take their turns.
+        Sets the neighbourhoods, and the order in which clusters take their turns.
     n_jobs : int or None, default=None
         Threads to use; by default one a core. It never changes the result.
 
@@ -92,7 +95,10 @@ class ALC(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         seed = _seed(self.random_state)
 
         def search(rows: Rows, bars: float) -> Labels:
-            labels = clustering.cluster(rows, seed, precomputed=precomputed, pool=pool)
+            if self.refine and not precomputed and len(rows) > _MOST_SEARCHED_WHOLE:
+                labels = clustering.cluster_in_parts(rows, seed, pool)
+            else:
+                labels = clustering.cluster(rows, seed, precomputed=precomputed, pool=pool)
             if self.refine:
                 return clustering.refine(rows, labels, bars, precomputed=precomputed)
             return labels

@@ -11,7 +11,7 @@ from ringwatch_algorithms.products import Indices, largest_products
 
 
 class Pairs(NamedTuple):
-    """Pairs of rows with `first` < `second`, sorted by `first` and then `second`."""
+    """Pairs of rows, and their correlations."""
 
     first: Indices
     second: Indices
@@ -19,7 +19,10 @@ class Pairs(NamedTuple):
 
 
 def strongest_partners(rows: Rows, pool: Pool, *, count: int = 8, floor: float = 0.0) -> Pairs:
-    """Every pair of unit rows above `floor` that is among the `count` best of either member."""
+    """Every pair of unit rows above `floor` that is among the `count` best of either member.
+
+    Each has `first` < `second`, and they are sorted by `first` and then `second`.
+    """
     check_count("count", count, 1)
     rows = np.ascontiguousarray(rows, np.float32)
     floors = np.full(len(rows), floor, np.float32)

@@ -11,39 +11,40 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
+from ringwatch_algorithms.alc.moves import move_series
 from ringwatch_algorithms.alc.scores import Rows
 from ringwatch_algorithms.alc.search import (
-    FIRST,
     Floats,
     Labels,
-    add_row,
-    block_rows,
-    cross_sums,
-    likelihood,
     likelihoods,
-    may_gain,
     merge_clusters,
-    next_above,
     renumber,
     summarise,
 )
-from ringwatch_algorithms.compiled import VECTORISE, kernel
 
 SAME_FACTOR = 0.6  # clusters merge only if their sums correlate above this
-_LEAST_GAIN = 1e-5  # above the rounding of the cross sums, so that moves cannot cycle
 _MOST_ROUNDS = 100
 _NEARLY_SETTLED = 0.03  # the share of series still moving
 _DISSOLVED_SHARES = (0.4, 0.1, 1.0)  # of the doubtful clusters; each is tried until it fails
+_MINORITY = 0.25  # of the series
+_LOG_ODDS = 1.0  # in noise, many a chance cluster is very slightly better kept than dissolved
+
+# The shortlist of doubtful clusters. Its lengths are in units of √N, so a pass over it costs N·√N.
+_SHORTLISTS = (5, 2.5, 1.4)
+_ENOUGH_FOUND = 0.6  # with more clusters than this in the end, the list may have been too short
+_CLUSTER_ROUNDS = 100  # rounds times clusters, for each settling of a shortlist
 
 
 class _Assessment(NamedTuple):
+    labels: Labels
     sizes: Floats
     evidence: Floats  # each cluster's log-likelihood ratio, (D - 1)·L
     charge: Floats  # what the best of all sets of that size could reach by chance
 
     @property
-    def objective(self) -> float:
-        return float(self.evidence.sum() + gammaln(self.sizes).sum())
+    def worth(self) -> Floats:
+        """Each cluster's part of the objective, less the odds that it must beat to be kept."""
+        return np.asarray(self.evidence + gammaln(self.sizes) - _LOG_ODDS * (self.sizes > 1))
 
     @property
     def background(self) -> Labels:
@@ -59,6 +60,108 @@ class _Assessment(NamedTuple):
         found = np.flatnonzero(doubtful)
         return found[np.argsort(self.evidence[found], kind="stable")]
 
+    @property
+    def mostly_sure(self) -> bool:
+        return bool(self.sizes[self.doubtful].sum() < _MINORITY * len(self.labels))
+
+    def improves_on(self, other: "_Assessment") -> bool:
+        return len(self.sizes) < len(other.sizes) and self.worth.sum() > other.worth.sum()
+
+    def without(self, clusters: Labels) -> Labels:
+        """The labels, with -1 for these clusters' members and no gap in the others' numbers."""
+        kept = np.ones(len(self.sizes), bool)
+        kept[clusters] = False
+        return np.where(kept, kept.cumsum() - 1, -1)[self.labels]
+
+    def shortlist(self, length: float) -> Labels:
+        """The labels of the sure clusters and the most promising doubtful ones; -1 for the rest."""
+        doubtful, promise = self.doubtful, self.evidence - self.charge / 2
+        dropped = doubtful[np.argsort(-promise[doubtful], kind="stable")][round(length) :]
+        return self.without(np.append(dropped, np.flatnonzero(self.sizes == 1)))
+
+
+class _Objective(NamedTuple):
+    """The objective over one set of series, and the steps that raise it."""
+
+    rows: Rows
+    precomputed: bool
+    prior: float  # 1 / (D - 1), since the kernels count likelihood by the bar
+
+    def assess(self, labels: Labels) -> _Assessment:
+        labels, series = renumber(labels), len(labels)
+        _, sizes, totals = summarise(self.rows, self.precomputed, labels)
+        sets = gammaln(series + 1) - gammaln(sizes + 1) - gammaln(series - sizes + 1)
+        evidence = likelihoods(sizes, totals) / self.prior
+        return _Assessment(labels, sizes, evidence, sets + math.log(series))
+
+    def move(self, labels: Labels, movers: Labels | None = None, alone: float = 0) -> Floats:
+        movers = np.arange(len(labels)) if movers is None else movers
+        gains = move_series(*self, labels, movers, alone * self.prior)
+        return gains / self.prior
+
+    def place(self, labels: Labels) -> Labels:
+        """Put each series labelled -1 where it gains most."""
+        self.move(labels, np.flatnonzero(labels < 0))
+        return renumber(labels)
+
+    def prune(self, current: _Assessment, clusters: Labels) -> _Assessment:
+        """Dissolve each of these clusters whose members are worth more in the other clusters."""
+        trial = current.without(clusters)
+        movers = np.flatnonzero(trial < 0)
+        homes = current.labels[movers]
+        elsewhere = np.bincount(homes, self.move(trial, movers), len(current.sizes))
+        trial = np.append(np.delete(np.arange(len(current.sizes)), clusters), -1)[trial]
+        trial[movers] = np.where((current.worth >= elsewhere)[homes], homes, trial[movers])
+        return self.assess(trial)
+
+    def improve(self, labels: Labels, cluster_rounds: float = math.inf) -> _Assessment:
+        """Settle, and then dissolve doubtful clusters for as long as the objective rises.
+
+        Single moves cannot empty a chance cluster: each member was picked because it fits there.
+        """
+
+        def settled(labels: Labels) -> _Assessment:
+            rounds = int(min(1 + cluster_rounds / (labels.max() + 1), _MOST_ROUNDS))
+            still_moving = int(_NEARLY_SETTLED * len(labels))
+            return self.assess(
+                settle(self.rows, self.precomputed, labels, self.prior, still_moving, rounds)
+            )
+
+        current, shares, pruning = settled(labels), list(_DISSOLVED_SHARES), True
+        while shares and len(doubtful := current.doubtful):
+            # Pruning moves only the members, but needs the other clusters to be in good shape.
+            if pruning and current.mostly_sure:
+                outcome = self.prune(current, doubtful)
+                if pruning := outcome.improves_on(current):
+                    current = outcome
+                continue
+            count = math.ceil(shares[0] * len(doubtful))
+            outcome = settled(self.place(current.without(doubtful[:count])))
+            if outcome.improves_on(current):
+                current = outcome
+            else:
+                shares = [each for each in shares[1:] if math.ceil(each * len(doubtful)) != count]
+        return current
+
+    def improve_shortlist(self, current: _Assessment) -> _Assessment | None:
+        """Improve only the most promising of many doubtful clusters.
+
+        Returns None if the others may matter: many clusters prove real, or the market is faint.
+        While the list is cut down, a series alone earns what it would in a background of all N. So
+        a small true cluster gathers its members undiluted, and a chance one loses its own.
+        """
+        series = len(current.labels)
+        unit = math.sqrt(series)
+        if len(current.doubtful) <= _SHORTLISTS[0] * unit:
+            return None
+        for length in _SHORTLISTS[:-1]:
+            labels = current.shortlist(length * unit)
+            self.move(labels, alone=math.log(series))
+            current = self.assess(labels)
+        found = self.improve(self.place(current.shortlist(_SHORTLISTS[-1] * unit)), _CLUSTER_ROUNDS)
+        few = np.count_nonzero(found.sizes > 1) < _ENOUGH_FOUND * unit
+        return found if few and found.mostly_sure else None
+
 
 def refine(rows: Rows, labels: Labels, bars: float, *, precomputed: bool = False) -> Labels:
     """Move series, merge clusters and dissolve doubtful ones for as long as the objective rises.
@@ -72,36 +175,30 @@ def refine(rows: Rows, labels: Labels, bars: float, *, precomputed: bool = False
     labels = renumber(np.where(labels < 0, -1, np.unique(labels, return_inverse=True)[1]))
     if len(rows) < 2 or math.isinf(bars):
         return settle(rows, precomputed, labels, 0.0)
-    prior, still_moving = 1 / max(bars - 1, 1), int(_NEARLY_SETTLED * len(rows))
-    labels = settle(rows, precomputed, labels, prior, still_moving)
-    current, shares = _assess(rows, precomputed, labels, prior), list(_DISSOLVED_SHARES)
-    # Single moves cannot empty a chance cluster: each member was picked because it fits there.
-    while shares and len(doubtful := current.doubtful):
-        dissolved = doubtful[: math.ceil(shares[0] * len(doubtful))]
-        trial = np.where(np.isin(labels, dissolved), -1, labels)
-        move_series(rows, precomputed, trial, prior)
-        trial = settle(rows, precomputed, renumber(trial), prior, still_moving)
-        outcome = _assess(rows, precomputed, trial, prior)
-        if outcome.objective > current.objective and len(outcome.sizes) < len(current.sizes):
-            labels, current = trial, outcome
-        else:
-            shares = [
-                share for share in shares[1:] if math.ceil(share * len(doubtful)) != len(dissolved)
-            ]
-    labels = settle(rows, precomputed, labels, prior)
-    background = _assess(rows, precomputed, labels, prior).background
-    return renumber(np.where(np.isin(labels, background), -1, labels))
+    objective = _Objective(rows, precomputed, 1 / max(bars - 1, 1))
+    found = objective.improve_shortlist(objective.assess(labels))
+    if found is None:
+        objective.move(labels)  # before any merge, or a diluted ring is lost in its sector
+        found = objective.improve(renumber(labels))
+    found = objective.assess(settle(rows, precomputed, found.labels, objective.prior))
+    return renumber(found.without(found.background))
 
 
 def settle(
-    rows: Rows, precomputed: bool, labels: Labels, prior: float, still_moving: int = 0
+    rows: Rows,
+    precomputed: bool,
+    labels: Labels,
+    prior: float,
+    still_moving: int = 0,
+    rounds: int = _MOST_ROUNDS,
 ) -> Labels:
     """Alternate merges and moves, until at most `still_moving` series move in a round."""
-    for _ in range(_MOST_ROUNDS):
+    everyone = np.arange(len(rows))
+    for _ in range(rounds):
         labels = merge_clusters(rows, precomputed, labels, prior, SAME_FACTOR)
-        moved = move_series(rows, precomputed, labels, prior)
+        gains = move_series(rows, precomputed, prior, labels, everyone, 0.0)
         labels = renumber(labels)
-        if moved <= still_moving:
+        if np.count_nonzero(gains) <= still_moving:
             break
     return labels
 
@@ -109,96 +206,11 @@ def settle(
 def join_fragments(rows: Rows, labels: Labels, bars: float) -> Labels:
     """Merge the clusters that share a factor, among those too strong to be chance."""
     prior = 1 / max(bars - 1, 1)
-    current = _assess(rows, False, labels, prior)
+    current = _Objective(rows, False, prior).assess(labels)
+    labels = current.labels
     members = np.flatnonzero((current.evidence >= current.charge)[labels])
     fragments = np.unique(labels[members], return_inverse=True)[1]
-    labels = labels.copy()
     labels[members] = len(current.sizes) + merge_clusters(
         rows[members], False, fragments, prior, SAME_FACTOR
     )
     return renumber(np.unique(labels, return_inverse=True)[1])
-
-
-def _assess(rows: Rows, precomputed: bool, labels: Labels, prior: float) -> _Assessment:
-    _, sizes, totals = summarise(rows, precomputed, labels)
-    series = len(labels)
-    sets = gammaln(series + 1) - gammaln(sizes + 1) - gammaln(series - sizes + 1)
-    return _Assessment(sizes, likelihoods(sizes, totals) / prior, sets + math.log(series))
-
-
-@kernel(fastmath=VECTORISE)
-def _correlation(data: Rows, precomputed: bool, first: int, second: int) -> float:
-    if precomputed:
-        return float(data[first, second])
-    total = np.float32(0)
-    for bar in range(data.shape[1]):
-        total += data[first, bar] * data[second, bar]
-    return float(total)
-
-
-@kernel()
-def move_series(data: Rows, precomputed: bool, labels: Labels, prior: float) -> int:
-    """Give each series one chance to raise ΣL + prior·Σ ln Γ(size) by changing its cluster.
-
-    Changes `labels` in place, where -1 is a series alone, and returns how many moved.
-    """
-    sums, sizes, totals = summarise(data, precomputed, labels)
-    count, moved = len(sums), 0
-    if not count:
-        return 0
-    scores, bonuses = likelihoods(sizes, totals), np.zeros(count)
-    for cluster in range(count):
-        if not totals[cluster]:  # nothing joins a constant series
-            sizes[cluster] = 0
-        bonuses[cluster] = prior * math.log(max(sizes[cluster], 1))
-    step = block_rows(count)
-    room, may_help = np.empty(step * count, np.float32), np.empty(count, np.float32)
-
-    for start in range(0, len(data), step):
-        cross = cross_sums(data[start : start + step], sums, precomputed, labels, room)
-        for row in range(len(cross)):
-            series = start + row
-            own, itself = labels[series], _correlation(data, precomputed, series, series)
-            if not itself or (own >= 0 and not sizes[own]):
-                continue
-            target, best, rest, rest_score, rest_bonus = -1, 0.0, 0.0, 0.0, 0.0
-            if own >= 0:
-                rest = totals[own] - 2 * np.float64(cross[row, own]) + itself
-                rest_score = likelihood(sizes[own] - 1, rest)
-                rest_bonus = prior * math.log(max(sizes[own] - 1, 1))
-                staying = scores[own] - rest_score + rest_bonus + _LEAST_GAIN
-                if staying > 0:
-                    target, best = own, staying
-            for other in range(count):
-                total = totals[other] + 2 * np.float64(cross[row, other]) + itself
-                part, needed = totals[other] / sizes[other], best - bonuses[other]
-                may_help[other] = may_gain(sizes[other] + 1, total, 1.0, part, needed)
-            other = next_above(may_help, FIRST, 0.0)
-            while other < count:
-                if other != own and sizes[other]:
-                    total = totals[other] + 2 * np.float64(cross[row, other]) + itself
-                    gain = likelihood(sizes[other] + 1, total) - scores[other] + bonuses[other]
-                    if gain > best:
-                        target, best = other, gain
-                other = next_above(may_help, other + 1, 0.0)
-            if target == own:
-                continue
-
-            labels[series], moved = target, moved + 1
-            if own >= 0:
-                sizes[own], totals[own] = sizes[own] - 1, rest
-                scores[own], bonuses[own] = rest_score, rest_bonus
-                add_row(sums[own], data[series], -1.0)
-            if target >= 0:
-                sizes[target] += 1
-                totals[target] += 2 * np.float64(cross[row, target]) + itself
-                scores[target] = likelihood(sizes[target], totals[target])
-                bonuses[target] = prior * math.log(sizes[target])
-                add_row(sums[target], data[series], 1.0)
-            for later in range(row + 1, len(cross)):
-                correlation = _correlation(data, precomputed, series, start + later)
-                if own >= 0:
-                    cross[later, own] -= correlation
-                if target >= 0:
-                    cross[later, target] += correlation
-    return moved

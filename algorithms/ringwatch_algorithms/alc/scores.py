@@ -90,12 +90,15 @@ def _tolerance(series: Series) -> float:
 
 
 def _score_part(part: slice, series: Series, scores: Rows) -> None:
-    bars = series.shape[1]
-    present = bars - np.count_nonzero(np.isnan(series[part]), axis=1)
-    counts, table_of_row = np.unique(present, return_inverse=True)
+    values, bars = series[part], series.shape[1]
+    present = np.full(len(values), bars)
+    counts, table_of_row = present[:1], np.zeros(len(values), np.intp)
+    if (gaps := np.isnan(values)).any():
+        present -= np.count_nonzero(gaps, axis=1)
+        counts, table_of_row = np.unique(present, return_inverse=True)
+        # NaN would push numpy off its vectorised sort. Gaps go last either way.
+        values = np.fmin(values, np.inf)
     tables = ndtri(np.arange(1, bars + 1) / (counts[:, None] + 1))
-    # NaN would push numpy off its vectorised sort. Gaps go last either way.
-    values = np.fmin(series[part], np.inf)
     order = np.argsort(values, axis=1)
     _score(values, order, present, tables, table_of_row, _tolerance(series), scores[part])
 
@@ -121,8 +124,14 @@ def _score(
 ) -> None:
     for row in range(len(values)):
         value, ranked, table = values[row], order[row], tables[table_of_row[row]]
+        tied, tied_up_to = False, -np.inf
+        for place in range(present[row]):  # most rows have no tie, and end with this
+            bar = np.uint64(ranked[place])
+            scores[row, bar] = table[place]
+            tied |= value[bar] <= tied_up_to
+            tied_up_to = value[bar] + tolerance * abs(value[bar])
         first = 0
-        while first < present[row]:
+        while tied and first < present[row]:
             tied_up_to = value[ranked[first]] + tolerance * abs(value[ranked[first]])
             end, total = first + 1, table[first]
             while end < present[row] and value[ranked[end]] <= tied_up_to:

@@ -118,6 +118,14 @@ def summarise(data: Rows, precomputed: bool, labels: Labels) -> tuple[Rows, Floa
     return sums, sizes, totals
 
 
+@kernel(fastmath=VECTORISE)
+def dot(rows: Rows, row: int, others: Rows, other: int) -> float:
+    total = np.float32(0)
+    for bar in range(rows.shape[1]):
+        total += rows[row, bar] * others[other, bar]
+    return float(total)
+
+
 @kernel()
 def add_row(target: Rows, source: Rows, sign: float) -> None:
     for index in range(len(target)):
