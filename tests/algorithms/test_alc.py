@@ -201,7 +201,9 @@ def test_recursion_finds_the_clusters_inside_clusters():
 
 @pytest.mark.parametrize("options", [{}, PAPER])
 def test_each_level_only_splits_the_one_above(options):
-    series = nested_factor_market(random_state=0)[0]
+    series, outer, _ = nested_factor_market(random_state=0)
+    if options != PAPER:  # which would otherwise find nearly every depth at the top level
+        series += 3 * np.random.default_rng(1).standard_normal((3, 250))[outer]
     model = ALC(max_depth=None, random_state=0, **options).fit(series)
     assert len(model.levels_) > 1
     np.testing.assert_array_equal(model.levels_[0], model.labels_)
