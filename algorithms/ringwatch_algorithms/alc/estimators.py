@@ -12,10 +12,11 @@ from sklearn.utils.validation import validate_data
 
 from ringwatch_algorithms.alc import clustering
 from ringwatch_algorithms.alc.bootstrap import bootstrap
-from ringwatch_algorithms.alc.scores import Rows, Series, correlation_rows, unit_rows
+from ringwatch_algorithms.alc.scores import Rows, correlation_rows, unit_rows
 from ringwatch_algorithms.alc.search import Labels
 from ringwatch_algorithms.parameters import check_choice, check_count, check_number
 from ringwatch_algorithms.pool import pool_for, serial_blas
+from ringwatch_algorithms.validation import checked_input
 
 _MOST_SEARCHED_WHOLE = 800  # series; up to here, neighbourhoods save nothing
 
@@ -90,7 +91,7 @@ class ALC(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             )
             bars = self.n_bars or math.inf
         else:
-            rows = unit_rows(_series(self, X), rank=self.rank, pool=pool)
+            rows = unit_rows(checked_input(self, X, least_columns=2), rank=self.rank, pool=pool)
             bars = rows.shape[1]
         seed = _seed(self.random_state)
 
@@ -194,7 +195,9 @@ class BootstrapALC(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         check_number("tol", self.tol or 0, 0, 1)
         paper, pool = self.method == "paper", pool_for(self.n_jobs)
         self.labels_, self.stability_, self.n_resamples_ = bootstrap(
-            unit_rows(_series(self, X), rank=self.rank and not paper, pool=pool),
+            unit_rows(
+                checked_input(self, X, least_columns=2), rank=self.rank and not paper, pool=pool
+            ),
             pool,
             n_resamples=self.n_resamples,
             sample_size=self.sample_size,
@@ -214,13 +217,6 @@ def _check_shared(estimator: ALC | BootstrapALC, **least: int) -> None:
     for name, value in least.items():
         if getattr(estimator, name) is not None:
             check_count(name, getattr(estimator, name), value)
-
-
-def _series(estimator: BaseEstimator, X: ArrayLike) -> Series:
-    series: Series = validate_data(
-        estimator, X, dtype=[np.float64, np.float32], ensure_min_features=2
-    )
-    return series
 
 
 def _seed(random_state: Seed) -> int:

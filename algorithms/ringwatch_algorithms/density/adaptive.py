@@ -1,12 +1,13 @@
 """Adaptive DBSCAN (Huang and Jiang): each cluster grows with a radius of its own."""
 
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ringwatch_algorithms.density import growth as kernels
-from ringwatch_algorithms.density.arrays import Floats, Integers
+from ringwatch_algorithms.density.arrays import Floats, Integers, median
 from ringwatch_algorithms.density.growth import AUTOMATIC, FREE, Lists, Rule, State
 from ringwatch_algorithms.density.selection import sort_rows
 from ringwatch_algorithms.density.space import Space
@@ -77,7 +78,8 @@ def cluster_graph(
 
 def cluster_space(space: Space, copies: Integers, rule: Rule) -> Clusters:
     """Cluster points that can be searched. Memory is linear in their number at any cut-off."""
-    with serial_blas:  # once, rather than around each of many small products
+    # Once, rather than around each of many small products.
+    with serial_blas if space.multiplies else nullcontext():
         return _cluster_space(space, copies, rule)
 
 
@@ -129,7 +131,7 @@ def _begin(lists: Lists, rule: Rule) -> tuple[Rule, State]:
         rule = rule._replace(growth=_automatic_growth(rule.min_samples, ratios[ratios > 0]))
     shrunk = (cores < gaps) & (rule.growth > 1)
     # Capped, so that a far-off pile of duplicates does not reach for its nearest neighbours.
-    typical_gap = np.median(gaps[gaps > 0]) if shrunk.any() else 0.0
+    typical_gap = median(gaps[gaps > 0]) if shrunk.any() else 0.0
     seeds = np.flatnonzero(cores <= rule.cutoff)
     cursors = np.zeros(kernels.N_CURSORS, np.int64)
     cursors[kernels.SEEDS] = cursors[kernels.STALE] = len(seeds)  # so the heap gets built
@@ -155,8 +157,8 @@ def _automatic_growth(min_samples: int, ratios: Floats) -> float:
     factor for two is kept, since distances differ between points by more than it would allow for.
     """
     more_points = max(_POINTS_IN_RADIUS / max(min_samples - 1, 1), _LEAST_WIDENING)
-    root = np.log2(np.median(ratios)) if len(ratios) else 0.0
-    return float(more_points ** np.clip(root, 1 / 2, 1))
+    root = np.log2(median(ratios)) if len(ratios) else 0.0
+    return float(more_points ** min(max(root, 1 / 2), 1))
 
 
 def _densest_first(state: State) -> Clusters:

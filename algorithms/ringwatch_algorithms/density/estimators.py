@@ -2,15 +2,14 @@
 
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.utils.validation import validate_data
 
 from ringwatch_algorithms.density.adaptive import checked_rule
 from ringwatch_algorithms.density.brink import brink
 from ringwatch_algorithms.density.metrics import items_of
 from ringwatch_algorithms.pool import pool_for
+from ringwatch_algorithms.validation import checked_input
 
 
 class AdaptiveDBSCAN(ClusterMixin, BaseEstimator):  # type: ignore[misc]
@@ -76,7 +75,7 @@ class AdaptiveDBSCAN(ClusterMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: object = None) -> Self:
         rule = checked_rule(self.cutoff, self.min_samples, self.growth, self.min_radius)
-        data = validate_data(self, X, accept_sparse="csr", dtype=[np.float64, np.float32])
+        data = checked_input(self, X, sparse=True)
         pool = pool_for(self.n_jobs)
         items = items_of(data, self.metric, self.alpha, self.beta, self.sectors, pool)
         labels, self.radii_ = items.cluster(rule)
@@ -134,7 +133,7 @@ class BRINK(BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: object = None) -> Self:
         self.boundary_, self.lof_, self.weights_ = brink(
-            validate_data(self, X, dtype=[np.float64, np.float32]),
+            checked_input(self, X),
             pool_for(self.n_jobs),
             n_neighbors=self.n_neighbors,
             weight=self.weight,

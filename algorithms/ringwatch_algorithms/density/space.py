@@ -22,6 +22,8 @@ _LARGEST = float(np.finfo(float).max)
 class Space(ABC):
     """Exact neighbour searches among `size` points, from which clusters can be taken away."""
 
+    multiplies = False  # whether its searches call BLAS
+
     def __init__(self, size: int, pool: ThreadPool) -> None:
         self.size = size
         self._labels = np.full(size, FREE, np.int32)

@@ -21,6 +21,30 @@ class Exact(NamedTuple):
     scale: float
 
 
+@kernel(fastmath={"reassoc"})
+def fill_terms(
+    points: Floats, weights: Floats, varies: Mask, left: Singles, right: Singles
+) -> Floats:
+    """Write the two sides of the product, and return each point's weighted squared length."""
+    dimensions, lengths = points.shape[1], np.empty(len(points))
+    for row in range(len(points)):
+        own, length, alike = row % len(weights), 0.0, 0.0
+        for at in range(dimensions):
+            value, weight = points[row, at], weights[own, at]
+            left[row, at], right[row, at] = -2 * weight * value, value
+            length += weight * value * value
+            alike += 0.0 if varies[at] else weight * value * value
+        term = dimensions
+        for at in range(dimensions * (len(weights) > 1)):
+            if varies[at]:
+                left[row, term], right[row, term] = weights[own, at], points[row, at] ** 2
+                term += 1
+        left[row, term], right[row, term] = 1, alike
+        left[row, term + 1], right[row, term + 1] = length, 1
+        lengths[row] = length
+    return lengths
+
+
 @kernel(inline="always")
 def _widened(cell: float, slack: float, stretch: float) -> float:
     """The highest cell that may belong to a pair no farther apart than this cell's."""

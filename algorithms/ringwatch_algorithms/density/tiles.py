@@ -1,26 +1,32 @@
 """Neighbour searches in many dimensions: float32 matrix products propose, exact sums decide."""
 
+import math
+
 import numpy as np
 
 from ringwatch_algorithms.density import tile_scans as scans
-from ringwatch_algorithms.density.arrays import Floats, Integers, Mask
+from ringwatch_algorithms.density.arrays import Floats, Integers, Mask, median
+from ringwatch_algorithms.density.cells import Cell, voronoi_cells
 from ringwatch_algorithms.density.space import Neighbours, VectorSpace, blank_neighbours
 from ringwatch_algorithms.pool import ThreadPool
 from ringwatch_algorithms.products import largest_products
 
 _TILE_CELLS = 2**21
+_REACH = 1.7  # how far a cell's points are expected to look, over how far its centre does, squared
 _POINTS_PER_NEIGHBOUR = 100  # with fewer, keeping lists costs more than half the products
 
 
 class TileSpace(VectorSpace):
     """Σ w(p - q)² is one dot product: (-2wp, w, Σ wp²) · (q, q², 1)."""
 
+    multiplies = True
+
     def __init__(
         self, points: Floats, pool: ThreadPool, weights: Floats | None = None, cosine: bool = False
     ) -> None:
         super().__init__(points, pool, weights, cosine)
         dimensions, weights = points.shape[1], self._weights
-        centred = points - np.median(points[:: 1 + self.size // 64], axis=0)
+        centred = points - median(points[:: 1 + self.size // 64])
         shrink = 1 / max(centred.max(), -centred.min(), 1e-100)
         centred *= shrink
         scale = shrink**2 / weights.max()
@@ -29,14 +35,7 @@ class TileSpace(VectorSpace):
         varies = (weights != weights[0]).any(axis=0)
         terms = dimensions + int(varies.sum()) + 2
         self._left, self._right = np.empty((2, self.size, terms), np.float32)
-        np.multiply(centred, -2 * weights, out=self._left[:, :dimensions])
-        self._right[:, :dimensions] = centred
-        squares = np.square(centred, out=centred)
-        lengths = np.einsum("ij,ij->i", squares, np.broadcast_to(weights, squares.shape))
-        self._left[:, dimensions:-2] = weights[:, varies]
-        self._right[:, dimensions:-2] = squares[:, varies]
-        self._left[:, -2], self._right[:, -2] = 1, np.einsum("ij,j", squares, weights[0] * ~varies)
-        self._left[:, -1], self._right[:, -1] = lengths, 1
+        lengths = scans.fill_terms(centred, weights, varies, self._left, self._right)
         # The terms' sizes sum to at most 2(|p|² + |q|²), and |q|² is at most 2|p|² + 2s.
         rounding = (terms + 4) * float(np.finfo(np.float32).eps) / 2
         slacks = 6 * rounding * lengths + terms * float(np.finfo(np.float32).tiny)
@@ -49,13 +48,38 @@ class TileSpace(VectorSpace):
 
     def nearest(self, rows: Integers, count: int, limit: float, from_label: int = 0) -> Neighbours:
         columns, square = np.flatnonzero(self._labels >= from_label), self._to_square(limit)
-        all_pairs = len(rows) == len(columns) == self.size > _POINTS_PER_NEIGHBOUR * count
-        if all_pairs and len(self._weights) == 1:
-            indices, squares = self._by_pairs(count, square)
+        if len(rows) == len(columns) == self.size > _POINTS_PER_NEIGHBOUR * count:
+            indices, squares = self._everyone(count, square)
             indices, squares = indices[rows], squares[rows]
         else:
             indices, squares = self._by_rows(rows, columns, count, square)
         return indices, self._to_distances(squares)
+
+    def _everyone(self, count: int, limit: float) -> Neighbours:
+        """Every point's nearest, by the cheapest search that suits the points."""
+        everyone = np.arange(self.size)
+        centres = np.random.default_rng(0).choice(self.size, math.isqrt(self.size), replace=False)
+        spacings = self._by_rows(centres, everyone, count, limit)[1][:, -1]
+        out = indices, squares = blank_neighbours(self.size, count)
+        unsure = np.ones(self.size, bool)
+        if cells := voronoi_cells(self._points, centres, np.minimum(_REACH * spacings, limit)):
+            self._by_cells(cells, limit, out, unsure)
+        elif len(self._weights) == 1:
+            self._by_pairs(limit, out, unsure)
+        if len(rows := np.flatnonzero(unsure)):
+            indices[rows], squares[rows] = self._by_rows(rows, everyone, count, limit)
+        return out
+
+    def _by_cells(self, cells: list[Cell], limit: float, out: Neighbours, unsure: Mask) -> None:
+        """Search each cell among those near it. A point is unsure if it looked past them."""
+        indices, squares = out
+
+        def search(cell: Cell) -> None:
+            rows, columns, clearances = cell
+            indices[rows], squares[rows] = self._by_rows(rows, columns, indices.shape[1], limit)
+            unsure[rows] = np.minimum(squares[rows, -1], limit) >= clearances
+
+        self._pool.map(search, cells)
 
     def _by_rows(self, rows: Integers, columns: Integers, count: int, limit: float) -> Neighbours:
         indices, squares = blank_neighbours(len(rows), count)
@@ -73,25 +97,20 @@ class TileSpace(VectorSpace):
         self._in_parts(search, len(rows), max(min(height, 256), len(rows) // 8))
         return indices, squares
 
-    def _by_pairs(self, count: int, limit: float) -> Neighbours:
-        """Every point's nearest, with each pair multiplied once, for a symmetric distance."""
-        exact, size = self._exact, self.size
+    def _by_pairs(self, limit: float, out: Neighbours, unsure: Mask) -> None:
+        """Multiply each pair once, for a symmetric distance. A near tie leaves a point unsure."""
+        exact, (size, count) = self._exact, out[0].shape
         # The factor keeps rounding to float32 from lowering a bound.
         bounds = (min(limit * exact.scale, 1e30) * exact.stretch + exact.slacks) * (1 + 1e-6)
         floors = -bounds.astype(np.float32)
         # Spare places show that rounding, which grows with the terms, has hidden no neighbour.
-        width = count + 2 + self._left.shape[1] // 8
+        width = count + 2 + self._left.shape[1] // 64
         lists = largest_products(-self._left, self._right, width, floors, self._pool)
-        out = indices, squares = blank_neighbours(size, count)
-        unsure = np.zeros(size, bool)
 
         def settle(part: slice) -> None:
             scans.nearest_in_lists(*lists, exact, part.start, part.stop, limit, *out, unsure)
 
         self._in_parts(settle, size, max(size // 8, 512))
-        if len(rows := np.flatnonzero(unsure)):
-            indices[rows], squares[rows] = self._by_rows(rows, np.arange(size), count, limit)
-        return out
 
     def claim_within(self, rows: Integers, radius: float, label: int) -> Integers:
         limit = self._to_square(radius)
