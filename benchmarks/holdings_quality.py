@@ -5,6 +5,7 @@ import csv
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,10 @@ from scipy.sparse import csr_array
 
 from harness.holdings_markets import (
     analyse,
+    narrow_sectors,
     plant_ring,
     real_funds,
     sectors,
-    sectors_of_fifteen,
     snapshot_of,
     unrelated,
 )
@@ -25,9 +26,10 @@ from ringwatch.feeds.holdings.snapshot import HoldingsSnapshot
 from ringwatch.reference import Reference
 
 SECTORS = sectors()
-YEARS = {500: 100, 3000: 50, 30_000: 20}
+YEARS = {100: 100, 500: 100, 3000: 50, 30_000: 10}
 SHARED = range(4, 10)
 RING_SIZES = 2, 3, 5, 8, 20
+SECTOR_MARKETS = (100, 15), (300, 15), (300, 40), (3000, 15)  # accounts, and stocks in a sector
 Draw = Callable[[np.random.Generator, int], csr_array]
 
 
@@ -65,14 +67,21 @@ NULL_MARKETS: dict[str, tuple[Draw, Reference, float]] = {
     "30% sector funds": (specialists, SECTORS, 0),
     "30% sector funds, sectors not given": (specialists, Reference(), 0),
     "The same, in sectors of only 20 stocks": (narrow_specialists, Reference(), 0),
-    "The same, in 40 sectors of only 15": (sectors_of_fifteen, Reference(), 0),
+    "The same, in 40 sectors of only 15": (narrow_sectors, Reference(), 0),
+    "The same, in 40 sectors of only 12": (partial(narrow_sectors, stocks=12), Reference(), 0),
+    "40 sectors of 12, given": (partial(narrow_sectors, stocks=12), sectors(480, 40), 0),
+    "3% sector funds, in 40 sectors of 15, not given": (
+        partial(narrow_sectors, funds=0.03),
+        Reference(),
+        0,
+    ),
 }
 
 
 def new_groups(snapshot: HoldingsSnapshot, reference: Reference, method: str) -> list[Members]:
-    return [
-        found.accounts.members for found in analyse(snapshot, reference, method=method).propose()
-    ]
+    """Those that would be sent."""
+    findings = analyse(snapshot, reference, method=method).propose()
+    return [found.accounts.members for found in findings if not found.explained_by]
 
 
 def print_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
@@ -91,9 +100,13 @@ def false_alerts(random: np.random.Generator, name: str, accounts: int) -> str:
         known = {account for ring in rings for account in ring}
         analysis = analyse(snapshot_of(market), reference, rings)
         for found in analysis.propose():
-            count += len(set(found.accounts.members) - known) > 1
+            count += not found.explained_by and len(set(found.accounts.members) - known) > 1
         count += sum(bool(s.candidates) for s in analysis.support(list(map(AccountSet, rings))))
     return f"{count / YEARS[accounts]:.2g} ({count})"
+
+
+def is_found(ring: set[str], group: Members) -> bool:
+    return len(ring.intersection(group)) >= 0.75 * len(ring.union(group))
 
 
 def recall(random: np.random.Generator, size: int, shared: int) -> str:
@@ -105,11 +118,19 @@ def recall(random: np.random.Generator, size: int, shared: int) -> str:
         rings = [set(plant_ring(random, market, range(s, s + size), shared)) for s in starts]
         for method in "tested", "paper":
             groups = new_groups(snapshot_of(market), SECTORS, method)
-            found[method] += sum(
-                any(len(ring & set(group)) >= 0.75 * len(ring | set(group)) for group in groups)
-                for ring in rings
-            )
+            found[method] += sum(any(is_found(ring, group) for group in groups) for ring in rings)
     return f"{found['tested']} / {found['paper']}"
+
+
+def recall_among_sectors(random: np.random.Generator, accounts: int, stocks: int, size: int) -> str:
+    """Of 100 rings that share 8 positions, each in a market of its own: sent / held back."""
+    held = Counter[bool]()
+    for _ in range(100):
+        market = narrow_sectors(random, accounts, stocks)
+        ring = set(plant_ring(random, market, range(size), 8))
+        for found in analyse(snapshot_of(market), Reference()).propose():
+            held[bool(found.explained_by)] += is_found(ring, found.accounts.members)
+    return f"{held[False]} / {held[True]}"
 
 
 def company_pairs(data: Path) -> Iterable[list[str]]:
@@ -148,6 +169,13 @@ def main() -> None:
         print_table(
             ["Ring size", *(f"{shared} shared" for shared in SHARED)],
             ([size, *(recall(random, size, shared) for shared in SHARED)] for size in RING_SIZES),
+        )
+        print_table(
+            ["Accounts", "Stocks in a sector", *(f"Ring of {size}" for size in RING_SIZES)],
+            (
+                [*shape, *(recall_among_sectors(random, *shape, size) for size in RING_SIZES)]
+                for shape in SECTOR_MARKETS
+            ),
         )
     elif options.data:
         header = ["Quarter", "Funds", "Ringwatch", "Ringwatch, no sectors", "The paper"]

@@ -64,15 +64,25 @@ def unrelated(
     return csr_array((weights, picks % instruments, indptr), (size, instruments))
 
 
-def sectors_of_fifteen(random: np.random.Generator, accounts: int) -> csr_array:
-    """Three accounts in ten hold nine stocks of one sector, mostly its largest, and one other."""
-    rows, odds = np.zeros((accounts, 600)), 1 / np.arange(1, 16)
-    for number, row in enumerate(rows):
-        picks = random.choice(600, 10, replace=False)
-        if number % 10 >= 7:
-            picks[:9] = 15 * random.integers(40) + random.choice(15, 9, False, odds / odds.sum())
-        row[picks] = random.uniform(3, 8, 10)
-    return csr_array(rows)
+def narrow_sectors(
+    random: np.random.Generator,
+    accounts: int,
+    stocks: int = 15,
+    count: int = 40,
+    funds: float = 0.3,
+) -> csr_array:
+    """A share `funds` hold nine stocks of one sector, mostly its largest, and one other.
+
+    There are `count` sectors of `stocks` each. The other accounts hold any ten stocks.
+    """
+    rows = np.flatnonzero(random.random(accounts) < funds)
+    # Sorting exponential draws by their rates picks without replacement.
+    ranks = random.exponential(np.arange(1, stocks + 1), (len(rows), stocks)).argsort()[:, :9]
+    turns = random.random((accounts, count * stocks), np.float32)
+    turns[rows[:, None], count * ranks + random.integers(count, size=(len(rows), 1))] = -1
+    picks = np.sort(turns.argpartition(9)[:, :10])
+    weights, indptr = random.uniform(3, 8, picks.size), 10 * np.arange(accounts + 1)
+    return csr_array((weights, picks.ravel(), indptr), (accounts, count * stocks))
 
 
 def plant_ring(
@@ -104,8 +114,8 @@ def instrument(column: int) -> str:
     return f"S{column:05d}"
 
 
-def sectors(instruments: int = 5000) -> Reference:
-    listed = {instrument(c): Instrument("", f"sector {c % SECTORS}") for c in range(instruments)}
+def sectors(instruments: int = 5000, count: int = SECTORS) -> Reference:
+    listed = {instrument(c): Instrument("", f"sector {c % count}") for c in range(instruments)}
     return Reference(instruments=listed)
 
 

@@ -15,7 +15,6 @@ from harness.holdings_markets import (
     instrument,
     plant_ring,
     sectors,
-    sectors_of_fifteen,
     snapshot_of,
     unrelated,
 )
@@ -27,6 +26,7 @@ from ringwatch.detectors.holdings.null import rarity
 from ringwatch.detectors.holdings.settings import HoldingsSettings
 from ringwatch.feeds.snapshot import LeftOut
 from ringwatch.reference import Account, Instrument, Reference
+from ringwatch_algorithms.pool import ThreadPool
 
 SECTORS = sectors()
 
@@ -41,7 +41,8 @@ def run(market, known=(), reference=SECTORS, **options):
 
 
 def groups(market, **options):
-    return {finding.accounts.members for finding in run(market, **options).propose()}
+    """Those that would be sent."""
+    return {f.accounts.members for f in run(market, **options).propose() if not f.explained_by}
 
 
 def support(market, *known, **options):
@@ -169,14 +170,6 @@ def test_narrow_sectors_keep_to_the_budget_when_no_sectors_are_given(random, ins
     assert groups(years[0], reference=Reference()) == {ring}
 
 
-def test_all_the_funds_of_a_tiny_sector_are_no_ring_but_a_basket_across_sectors_is(random):
-    quarters = [sectors_of_fifteen(random, 300) for _ in range(20)]
-    assert sum(len(groups(market, reference=Reference())) for market in quarters) <= 2
-    rings = [plant_ring(random, market, range(3), 8) for market in quarters]
-    found = [groups(market, reference=Reference()) for market in quarters]
-    assert sum(ring in each for ring, each in zip(rings, found, strict=True)) >= 16
-
-
 @pytest.mark.parametrize("look_alikes", [2, 12])
 def test_clones_in_a_small_market_are_not_taken_for_specialists(look_alikes):
     rows = np.zeros((60, 900))
@@ -230,7 +223,7 @@ def test_false_groups_keep_to_the_budget(random, breadths, instruments):
 def test_the_null_keeps_popularity_and_breadth(random):
     held = unrelated(random, [4, 30, 120] * 100, 400)
     one_sector = Reference({}, dict.fromkeys(SECTORS.instruments, Instrument(sector="all")))
-    null = HoldingsMarket(snapshot_of(held), one_sector, HoldingsSettings()).null
+    null = HoldingsMarket(snapshot_of(held), one_sector, HoldingsSettings(), ThreadPool(1)).null
     columns = null.holders > 0
     row_odds = null.entry_odds[null.indptr[:-1]]
     odds = np.outer(
@@ -245,7 +238,7 @@ def test_the_null_keeps_popularity_and_breadth(random):
 @pytest.mark.parametrize("size", [2, 3, 6])
 def test_scores_of_chance_groups_are_bounded_by_their_tail(random, size):
     held = unrelated(random, random.integers(5, 40, 600), 200)
-    market = HoldingsMarket(snapshot_of(held), SECTORS, HoldingsSettings())
+    market = HoldingsMarket(snapshot_of(held), SECTORS, HoldingsSettings(), ThreadPool(1))
     rows = np.concatenate([random.permutation(600) for _ in range(20 * size)])
     scores = market.scores(RowGroups(rows, np.arange(len(rows)) // size, len(rows) // size)).overlap
     for bar in 1, 3, 5:

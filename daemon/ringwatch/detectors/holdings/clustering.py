@@ -30,14 +30,23 @@ def paper_labels(market: HoldingsMarket, pool: Pool) -> NDArray[np.integer]:
 
 
 def tested_labels(market: HoldingsMarket, threshold: float, pool: Pool) -> NDArray[np.integer]:
-    """Label the tight groups whose score is at least `threshold`. Other rows get -1."""
+    """Label the tight groups whose score is at least `threshold`. Other rows get -1.
+
+    A sector's funds are labelled too, if they would pass but for being a sector.
+    """
     settings, found = market.settings, np.full(market.size, -1)
 
-    def accept_passing(labels: NDArray[np.integer]) -> None:
+    def accept_passing(labels: NDArray[np.integer], *, plain: bool = False) -> None:
         clusters = RowGroups.of_clusters(labels)
-        groups = _tight(market, market.one_per_fund(clusters))
-        groups = _tight(market, groups.keep(trim(market, groups, 0) >= 0))
-        groups = groups.keep((market.group_scores(groups) >= threshold)[groups.labels])
+        whole = market.one_per_fund(clusters)
+        whole = whole.keep(is_tight(market, whole)[whole.labels])
+        if not len(whole.rows):
+            return
+        groups = whole.keep(trim(market, whole, 0, plain=plain) >= 0)
+        passes = market.scores(groups, plain=plain).group >= threshold
+        trimmed = passes & (groups.sizes < whole.sizes)
+        passes &= is_tight(market, groups.keep(trimmed[groups.labels])) | ~trimmed
+        groups = groups.keep(passes[groups.labels])
         groups = clusters.keep(market.same_fund(clusters, groups))
         found[groups.rows] = found.max() + 1 + groups.labels
 
@@ -46,7 +55,9 @@ def tested_labels(market: HoldingsMarket, threshold: float, pool: Pool) -> NDArr
     free = np.bincount(kind)  # how many accounts of each kind may still be grouped
     free[kind[found >= 0]] = 0
     searched = np.flatnonzero(free)
-    one, other, distance = find_links(market, first[searched], settings.cutoff, pool)
+    one, other, distance = find_links(
+        market.null, market.portfolios, first[searched], settings.cutoff, pool
+    )
     links = Pairs(searched[one].astype(np.int32), searched[other].astype(np.int32), distance)
 
     for step in range(_ROUNDS):
@@ -60,6 +71,7 @@ def tested_labels(market: HoldingsMarket, threshold: float, pool: Pool) -> NDArr
         free[kind[found >= 0]] = 0
         if not free.any():
             break
+    accept_passing(np.where(found < 0, market.sectors.in_doubt, -1), plain=True)
     return found
 
 
@@ -88,16 +100,14 @@ def is_tight(market: HoldingsMarket, groups: RowGroups) -> NDArray[np.bool_]:
     return groups.means(groups.distances(market.portfolios).mean) <= market.settings.tightness
 
 
-def _tight(market: HoldingsMarket, groups: RowGroups) -> RowGroups:
-    return groups.keep(is_tight(market, groups)[groups.labels])
-
-
 def trim(
     market: HoldingsMarket,
     groups: RowGroups,
     thresholds: float | NDArray[np.float64],
     reach: float = math.inf,
     anchors: NDArray[np.int64] | None = None,
+    *,
+    plain: bool = False,
 ) -> NDArray[np.float64]:
     """Drop members, worst first, until each is within reach and adds its threshold to the score.
 
@@ -107,7 +117,7 @@ def trim(
     needed = np.broadcast_to(thresholds, len(places))
     while len(places):
         part = groups.keep(places)
-        spare = market.scores(part, anchors).member - needed[places]
+        spare = market.scores(part, anchors, plain=plain).member - needed[places]
         if reach < math.inf:
             mean, nearest = part.distances(market.portfolios)
             # One that is near nobody goes first, or strangers could crowd out a close pair.

@@ -7,11 +7,12 @@ makes its own positions popular.
 import numpy as np
 from numpy.typing import NDArray
 
+from ringwatch.detectors.holdings.links import MOST_LINKS
 from ringwatch.detectors.holdings.market import HoldingsMarket
 from ringwatch_algorithms.duplicates import Distinct, distinct_rows
 from ringwatch_algorithms.portfolios.distance import distance_matrix, pair_distances
 
-SMALLEST_CROWD = 64
+_SMALLEST_CROWD = MOST_LINKS
 _LEADERS_PER_LIST = 16
 _SAMPLE = 200
 _FEWEST_IN_SAMPLE = 4
@@ -22,7 +23,7 @@ def near_clones(market: HoldingsMarket, radius: float) -> Distinct:
     """Identical portfolios as one kind. Where a crowd holds one list, those within `radius` too."""
     first, kind = distinct_rows(market.portfolios.positions)
     list_of, leader = market.lists.kind[first], np.arange(len(first))
-    waiting = np.flatnonzero(np.bincount(list_of)[list_of] >= SMALLEST_CROWD)
+    waiting = np.flatnonzero(np.bincount(list_of)[list_of] >= _SMALLEST_CROWD)
     if not len(waiting):
         return Distinct(first, kind)
     for _ in range(_LEADERS_PER_LIST):
@@ -40,7 +41,7 @@ def dominant_crowds(market: HoldingsMarket, reach: float) -> NDArray[np.int64]:
     rows, labels = market.lists.first, np.full(market.size, -1)
     count = min(len(rows), _SAMPLE)
     sample = rows[np.arange(count) * len(rows) // count]
-    fewest = max(_FEWEST_IN_SAMPLE, SMALLEST_CROWD * count / len(rows))
+    fewest = max(_FEWEST_IN_SAMPLE, _SMALLEST_CROWD * count / len(rows))
     close = distance_matrix(market.portfolios, sample) <= reach
     while (sizes := close.sum(axis=1)).max() >= fewest:
         seed = sizes.argmax()
@@ -52,7 +53,7 @@ def dominant_crowds(market: HoldingsMarket, reach: float) -> NDArray[np.int64]:
             total = sum(pair_distances(market.portfolios, row, free) for row in landmarks)
             crowd = free[total <= reach * len(landmarks)]
             lists = np.intersect1d(crowd, rows, assume_unique=True)
-            if len(lists) >= SMALLEST_CROWD and _owns_its_positions(market, lists, 1):
+            if len(lists) >= _SMALLEST_CROWD and _owns_its_positions(market, lists, 1):
                 labels[crowd] = seed
     return labels
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -35,6 +36,7 @@ _QUARTER = YEAR // 4
 _NEAREST = 10
 _JUST_SHORT = -0.01
 _LN_10 = math.log(10)
+_ONE_SECTOR = "they may just be funds of one narrow sector, which pick from the same few stocks"
 
 
 class HoldingsDetector:
@@ -49,7 +51,9 @@ class HoldingsDetector:
 
 class HoldingsAnalysis:
     def __init__(self, context: Context, settings: HoldingsSettings, pool: Pool) -> None:
-        self._market = HoldingsMarket(context.snapshots["holdings"], context.reference, settings)
+        self._market = HoldingsMarket(
+            context.snapshots["holdings"], context.reference, settings, pool
+        )
         self._evidence = EvidenceWriter(self._market)
         self._pool, self._as_paper, self._known = pool, settings.method == "paper", context.known
         # A run spends the budget of the event time since the last one, up to a quarter's.
@@ -86,6 +90,8 @@ class HoldingsAnalysis:
             )
         groups = RowGroups.of_clusters(self._clusters)
         found = self._findings(list(map(AccountSet, self._market.members(groups))), groups)
+        # The search gives a sector's funds where they might be a ring: they are stored, held back.
+        found = [replace(each, margin=0) if each.explained_by else each for each in found]
         return [finding for finding in found if finding.margin >= 0]
 
     def score(self, sets: Sequence[AccountSet]) -> Sequence[Finding]:
@@ -93,7 +99,9 @@ class HoldingsAnalysis:
 
     def _findings(self, sets: Sequence[AccountSet], groups: RowGroups) -> list[Finding]:
         market, groups = self._market, self._market.one_per_fund(groups)
-        scores = market.group_scores(groups)
+        if not market.size:
+            return [Finding(accounts, 0, _JUST_SHORT) for accounts in sets]
+        scores = market.scores(groups).group
         scores[np.isinf(scores)] = _JUST_SHORT  # fewer than two portfolios
         margins = (scores - self._threshold) / _LN_10
         if self._as_paper:
@@ -101,8 +109,15 @@ class HoldingsAnalysis:
             passes, margins = (sizes > 0) & (sizes == groups.sizes), np.maximum(margins, 0)
         else:
             passes = is_tight(market, groups) & (not self._too_small)
+        explained = ((margins < 0) & market.in_one_sector(groups)).tolist()
         margins = np.where(passes, margins, np.minimum(margins, _JUST_SHORT))
-        return list(map(Finding, sets, np.minimum(-scores / _LN_10, 0).tolist(), margins.tolist()))
+        log10_ps = np.minimum(-scores / _LN_10, 0).tolist()
+        return [
+            Finding(accounts, log10_p, margin, explained_by=_ONE_SECTOR if is_sector else None)
+            for accounts, log10_p, margin, is_sector in zip(
+                sets, log10_ps, margins.tolist(), explained, strict=True
+            )
+        ]
 
     def support(self, groups: Sequence[AccountSet]) -> Sequence[Support]:
         market, known = self._market, self._market.groups([group.members for group in groups])
@@ -159,8 +174,9 @@ class HoldingsAnalysis:
             why = f"They {evidence.observation}, but no other portfolio shows how usual that is."
             return Comparison(None, evidence._replace(observation=why))
         # Any member might have been the anchor.
-        score = market.group_scores(groups, search=False)[0] - math.log(len(groups.rows))
-        return Comparison(min(-float(score) / _LN_10, 0), evidence)
+        score = market.scores(groups).overlap[0] - math.log(len(groups.rows))
+        reason = self._findings([AccountSet(members)], groups)[0].explained_by
+        return Comparison(min(-float(score) / _LN_10, 0), evidence, explained_by=reason)
 
     def nearest(self, account: str) -> Sequence[Neighbour]:
         market = self._market

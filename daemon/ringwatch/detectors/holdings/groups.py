@@ -41,6 +41,12 @@ class RowGroups(NamedTuple):
     def keep(self, members: NDArray[np.bool_] | NDArray[np.int64]) -> "RowGroups":
         return RowGroups(self.rows[members], self.labels[members], self.total)
 
+    def label_rows(self, rows: int) -> NDArray[np.int64]:
+        """The label of each row of the market, or -1. The groups must not overlap."""
+        labels = np.full(rows, -1)
+        labels[self.rows] = self.labels
+        return labels
+
     def first_of_each(self, kinds: NDArray[np.int64]) -> NDArray[np.int64]:
         """The places of the members that are the first of their kind in their group, ascending."""
         return np.sort(np.unique(self.labels * len(kinds) + kinds[self.rows], return_index=True)[1])

@@ -2,25 +2,29 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import chain, count, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ringwatch.detectors.analysis import Members
+from ringwatch.detectors.holdings.cohorts import linked_cohorts, main_sectors
 from ringwatch.detectors.holdings.groups import RowGroups
-from ringwatch.detectors.holdings.null import Null, fit_null
+from ringwatch.detectors.holdings.links import find_links
+from ringwatch.detectors.holdings.null import Null, Sectors, fit_null, with_sectors
+from ringwatch.detectors.holdings.sectors import find_sectors, given_sectors
 from ringwatch.detectors.holdings.settings import HoldingsSettings
 from ringwatch.detectors.holdings.significance import Scores, find_anchors, score_groups
-from ringwatch.detectors.holdings.specialists import Specialists
-from ringwatch.detectors.holdings.themes import given_sectors, infer_themes
 from ringwatch.feeds.holdings.snapshot import HoldingsSnapshot
 from ringwatch.feeds.snapshot import LeftOut, place_of
 from ringwatch.reference import Instrument, Reference
 from ringwatch_algorithms.duplicates import Distinct, distinct_rows
+from ringwatch_algorithms.pool import Pool
 from ringwatch_algorithms.portfolios.distance import SparseRows, prepare
 
 UNLISTED = Instrument()
+# Wide enough to link two top-ten lists that share four stocks at unlike weights.
+_COHORT_CUTOFF = 0.35
 
 
 class HoldingsMarket:
@@ -30,7 +34,11 @@ class HoldingsMarket:
     """
 
     def __init__(
-        self, snapshot: HoldingsSnapshot, reference: Reference, settings: HoldingsSettings
+        self,
+        snapshot: HoldingsSnapshot,
+        reference: Reference,
+        settings: HoldingsSettings,
+        pool: Pool,
     ) -> None:
         self.snapshot, self.reference, self.settings = snapshot, reference, settings
         # Weights as sent, by account. Instrument i is column 2i when long and 2i + 1 when short.
@@ -54,53 +62,52 @@ class HoldingsMarket:
         sectors = np.array([codes.setdefault(name, len(codes)) for name in names], int).repeat(2)
         held = self.sent.take(self.source) if self.size < self.sent.height else self.sent
         self.portfolios = prepare(held.matrix(), sectors, settings.alpha, settings.beta)
-        self._sectors = given_sectors(self.portfolios)
+        self._given = given_sectors(self.portfolios)
+        self._pool = pool
 
     @cached_property
-    def _themes(self) -> NDArray[np.integer]:
-        if self._sectors is not None:
-            return self._sectors
-        return infer_themes(self.portfolios.positions, self.lists.first, self.snapshot.instruments)
+    def _plain_nulls(self) -> list[Null]:
+        """Without sectors. Accounts with one list of positions count once, and then in full.
+
+        They must count in full where portfolios are so narrow that they repeat.
+        """
+        countings = [self.lists]
+        if len(self.lists.first) < self.size:
+            countings.append(Distinct(*[np.arange(self.size)] * 2))
+        return [fit_null(self.portfolios.positions, counted) for counted in countings]
 
     @cached_property
+    def sectors(self) -> Sectors:
+        once, in_full = self._plain_nulls[0], self._plain_nulls[-1]
+        if self._given is not None:
+            cohorts = RowGroups.of_clusters(main_sectors(in_full, self._given))
+            return find_sectors(in_full, cohorts, self._given)
+        links = find_links(once, self.portfolios, self.lists.first, _COHORT_CUTOFF, self._pool)
+        return find_sectors(in_full, linked_cohorts(in_full, links, self.lists.kind))
+
+    @cached_property
+    def _nulls(self) -> list[Null]:
+        return [with_sectors(null, self.sectors) for null in self._plain_nulls]
+
+    @property
     def null(self) -> Null:
         """Accounts that hold the same list of positions count once."""
-        return fit_null(self.portfolios.positions, self._themes, self.lists)
+        return self._nulls[0]
 
-    @cached_property
-    def _literal_null(self) -> Null:
-        """Every account counts, as it must where portfolios are so narrow that they repeat."""
-        if self.null.kinds == self.size:
-            return self.null
-        return fit_null(
-            self.portfolios.positions, self._themes, Distinct(*[np.arange(self.size)] * 2)
-        )
-
-    @cached_property
-    def _specialists(self) -> Specialists:
-        return Specialists(self.null, self.portfolios, self.lists.first, self.settings.cutoff)
-
-    def scores(self, groups: RowGroups, anchors: NDArray[np.int64] | None = None) -> Scores:
-        """Scores under whichever null is least surprised."""
+    def scores(
+        self, groups: RowGroups, anchors: NDArray[np.int64] | None = None, *, plain: bool = False
+    ) -> Scores:
+        """Scores under whichever null is least surprised. `plain` ignores sectors."""
         anchors = find_anchors(self.null, groups) if anchors is None else anchors
-        scores = score_groups(self.null, groups, anchors)
-        if self.null.kinds < self.size:
-            literal = score_groups(self._literal_null, groups, anchors)
-            scores = Scores(*map(np.minimum, scores, literal))
-        return scores
+        nulls = self._plain_nulls if plain else self._nulls
+        each = [score_groups(null, groups, anchors) for null in nulls]
+        return Scores(*map(np.minimum, each[0], each[-1]))
 
-    def group_scores(self, groups: RowGroups, search: bool = True) -> NDArray[np.float64]:
-        """The final word on each group, with or without the cost of searching for it."""
-        if not len(groups.rows):
-            return np.full(groups.total, -np.inf)
-        anchors = find_anchors(self.null, groups)
-        scores = self.scores(groups, anchors)
-        explained = (
-            self._specialists.discounts(groups, anchors, self._literal_null)
-            if self._sectors is None
-            else 0
-        )
-        return (scores.group if search else scores.overlap) - explained
+    def in_one_sector(self, groups: RowGroups) -> NDArray[np.bool_]:
+        """Whether each group's members are all funds of one sector that may be a ring."""
+        sectors = self.sectors.in_doubt[groups.rows]
+        same = (sectors >= 0) & (sectors == sectors[groups.indptr[groups.labels]])
+        return np.bincount(groups.labels, same, groups.total) >= np.maximum(groups.sizes, 2)
 
     def one_per_fund(self, groups: RowGroups) -> RowGroups:
         return groups.keep(groups.first_of_each(self.fund))
@@ -147,8 +154,8 @@ class HoldingsMarket:
 
 def _funds(accounts: Sequence[str], reference: Reference) -> NDArray[np.int64]:
     """For each account, the place of the first that has the same `portfolio`, or else id."""
-    funds, first = np.arange(len(accounts)), dict[str, int]()
-    for place, account in enumerate(accounts if reference.accounts else ()):
-        listed = reference.accounts.get(account)
-        funds[place] = first.setdefault((listed and listed.portfolio) or account, place)
-    return funds
+    if not reference.accounts:
+        return np.arange(len(accounts))
+    listed = zip(accounts, map(reference.accounts.get, accounts), strict=True)
+    funds = [(known and known.portfolio) or account for account, known in listed]
+    return np.fromiter(map(dict[str, int]().setdefault, funds, count()), np.int64, len(funds))

@@ -80,7 +80,7 @@ def _score_groups(
     Holders are drawn without replacement, so a ring is not hidden by being all of a position's
     holders.
     """
-    indptr, indices, kind, kinds, holders, _, entry_odds, column_odds = null
+    indptr, indices, kind, kinds, holders, entry_odds, column_odds = null
     inside = np.zeros(len(holders), np.int64)  # members that hold each position
     clones = np.zeros(len(holders), np.int64)  # those of them that `holders` left uncounted
     drawn = np.zeros(len(holders), np.int64)  # above 0 only for the anchor's positions
@@ -131,18 +131,18 @@ def _score_groups(
                 if drawn[position]:
                     count = holders[position] + clones[position]
                     weight = entry_odds[entry] * column_odds[position]
-                    chance = holding_chance(weight, count - drawn[position], market - earlier)
+                    chance = _holding_chance(weight, count - drawn[position], market - earlier)
                     total -= math.log(chance)
                     chances += chance
                     held = inside[position] - 1
-                    chance = holding_chance(weight, count - held, market - size + 1)
+                    chance = _holding_chance(weight, count - held, market - size + 1)
                     as_last += math.log((yes + held - 1) / (no + max(size - 2 - held, 0)) / chance)
                     last_chances += chance
                     drawn[position] += 1
                     shared += 1
             breadth = indptr[row + 1] - indptr[row]
-            total += crowding(breadth, shared, chances)
-            as_last += crowding(breadth, shared, last_chances)
+            total += _crowding(breadth, shared, chances)
+            as_last += _crowding(breadth, shared, last_chances)
             scores.member[place] = as_last - math.log(market - size + 1)
             earlier += 1
 
@@ -156,13 +156,13 @@ def _score_groups(
 
 
 @kernel()
-def holding_chance(weight: float, holders: int, accounts: float) -> float:
+def _holding_chance(weight: float, holders: int, accounts: float) -> float:
     """That the next account is one of the holders still to be drawn."""
     return weight * holders / (weight * holders + max(accounts - holders, 0))
 
 
 @kernel()
-def crowding(breadth: int, shared: int, expected: float) -> float:
+def _crowding(breadth: int, shared: int, expected: float) -> float:
     """The further surprise that shared positions took up so much of a portfolio of fixed size."""
     rest = breadth - shared
     ratio = expected + _rising(rest + 1.0, shared) - breadth * math.log(breadth)

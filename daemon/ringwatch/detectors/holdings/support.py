@@ -17,9 +17,16 @@ _NO_THRESHOLD = -1e18  # finite, so that it can be subtracted from any score
 def tested_cores(market: HoldingsMarket, known: RowGroups) -> RowGroups:
     """The part of each group that still holds together."""
     groups = market.one_per_fund(known)
+    if not len(groups.rows):
+        return groups
     # A member is named in advance, so it is not charged for the search.
-    refund = -math.log(max(market.size, 1))
-    return groups.keep(trim(market, groups, refund, market.settings.stay_within) >= 0)
+    refund = -math.log(market.size)
+    # A sector that is held back stays on the evidence that found it, or it would come and go.
+    held = (groups.means(market.sectors.in_doubt[groups.rows] >= 0) > 1 / 2)[groups.labels]
+    surplus, reach = np.empty(len(held)), market.settings.stay_within
+    for chosen, plain in (held, True), (~held, False):
+        surplus[chosen] = trim(market, groups.keep(chosen), refund, reach, plain=plain)
+    return groups.keep(surplus >= 0)
 
 
 def paper_cores(known: RowGroups, clusters: NDArray[np.integer]) -> RowGroups:
