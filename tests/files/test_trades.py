@@ -63,6 +63,27 @@ def test_cancelled_rows_corrections_and_reversals(tmp_path):
     assert kept == [(1, None), (0, "a"), (-5, "b"), (6, "c")]
 
 
+def test_a_row_that_names_its_original_cancels_or_replaces_it(tmp_path):
+    rows = ["1,Buy,a,,Filled", "1,Buy,b,0,Filled", "1,Buy,c,a,Cancelled"]
+    rows += ["2,Buy,d,,Filled", "3,Buy,e,d,Corrected", "4,Buy,f,e,Corrected"]
+    rows += ["5,Sell,g,,Filled", ",,h,g,Cancelled", "6,Sell,i,g,Filled"]
+    rows += ["7,Buy,j,,", "7,Buy,k,,", "-7,BUY (Ca.),l,j,", "8,Buy,m,earlier,Corrected"]
+    trades = read_trades(blotter(tmp_path, "qty,side,ExecID,ExecRefID,status", *rows))
+    standing = {trade[5]: trade[3] for trade in trades if trade[3]}
+    assert standing == {"b": 1, "f": 4, "i": -6, "k": 7, "m": 8}
+    assert {trade[5] for trade in trades if not trade[3]} == {*"adegj", "earlier"}
+
+
+@pytest.mark.parametrize("ids", ["abcd", [""] * 4])
+def test_a_cancelled_row_that_matches_an_earlier_trade_is_asked_about(tmp_path, ids):
+    rows = ["5,9.5,Filled", "6,9.5,Filled", "5,9.5,Cancelled", "6,9.6,Cancelled"]
+    path = blotter(tmp_path, "qty,price,status,id", *map(",".join, zip(rows, ids, strict=True)))
+    with pytest.raises(UserError, match=r"1 cancelled row .* line 4 .* --cancelled undo"):
+        read_trades(path)
+    for answer, standing in ("undo", [6]), ("skip", [5, 6]):
+        assert list(filter(None, quantities(path, cancelled=answer))) == standing
+
+
 def test_only_the_filled_part_of_an_order_is_a_trade(tmp_path):
     rows = ["9,9,Filled", "9,4,Partially Filled", "9,0,Open", "9,0,User Cancelled"]
     lines = "".join(f"2024-01-15,A,X,{row},Buy\n" for row in rows)

@@ -33,6 +33,7 @@ _READING = {
     "layout": ("--layout", "long|wide|messages", "What a row is, if the file does not show it."),
     "sheet": ("--sheet", "NAME", "The sheet of a workbook."),
     "duplicates": ("--duplicates", "check|last", "'last' accepts any number of corrections."),
+    "cancelled": ("--cancelled", "undo|skip", "Whether a cancelled row undoes a trade like it."),
 }
 
 

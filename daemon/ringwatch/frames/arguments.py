@@ -42,6 +42,7 @@ class Arguments(TypedDict, total=False):
     layout: str
     sheet: str
     duplicates: str
+    cancelled: str
     timezone: str
 
 

@@ -22,6 +22,7 @@ Role = Literal[
     "buy_price",
     "sell_price",
     "id",
+    "original_id",
     "status",
     "option",
     "expiry",
@@ -76,6 +77,8 @@ class FileSettings(Section):
     """The sheet to read, in a workbook where several would do."""
     duplicates: Literal["check", "last"] = "check"
     """The last of two values for an account and time wins. `check` refuses many such clashes."""
+    cancelled: Literal["check", "undo", "skip"] = "check"
+    """Whether a cancelled row undoes an earlier trade of its size and price. `check` asks."""
     max_values: int = Field(100_000_000, ge=1, lt=2**31)
     """An input with more values than this is refused. Reading takes up to 50 bytes for each."""
 

@@ -80,6 +80,9 @@ _NAMES: dict[Kind, dict[str, str]] = {
         "price": """price tradeprice executionprice execprice fillprice lastpx avgprice
             averageprice tradepricewghtavgprice tprice kurs 成交价格 成交均价 成交价""",
         "id": "executionid execid fillid tradeid transactionid id 成交编号",
+        "original_id": """originalid origid execrefid origexecid originalexecid originalexecutionid
+            origtradeid originaltradeid origtransactionid originaltransactionid tradereportrefid
+            cancelledtradeid canceledtradeid correctedtradeid 原成交编号""",
         "status": """status tradestatus orderstatus state cancelled canceled iscancelled 状态
             ordstatus exectype executiontype remarks""",
         **_OPTION,

@@ -118,7 +118,7 @@ def _from_tables(feed: str, read: dict[Kind, Rows], settings: Settings, report: 
     accept_any, bar_length = settings.files.duplicates == "last", settings.bars.length
     part: Series | Portfolios
     if feed == "trades":
-        return make_trades(read.pop("trades"), accept_any, report)
+        return make_trades(read.pop("trades"), settings.files, report)
     if feed == "holdings":
         part = make_portfolios(read.pop("holdings"), accept_any, report)
     else:

@@ -68,9 +68,9 @@ def split_bought_and_sold(block: Block) -> Block:
     if {"buy_price", "sell_price"} <= keys.keys():
         prices = as_text(keys["sell_price"]), as_text(keys["buy_price"])
         keys["price"] = prices[0].zip_with(keys["side"] == "sell", prices[1])
-    if "id" in keys:  # or a row's sale would be a correction of its purchase
-        ids = clean_ids(keys["id"])
-        keys["id"] = (ids + " sale").zip_with(pl.Series(buys[row] & (is_sale == 1)), ids)
+    for role in keys.keys() & {"id", "original_id"}:  # or a row's sale would correct its purchase
+        ids = clean_ids(keys[role])
+        keys[role] = (ids + " sale").zip_with(pl.Series(buys[row] & (is_sale == 1)), ids)
     values = cells.gather(row + count * is_sale)
     return block._replace(lines=block.lines[row], keys=keys, values=values)
 
@@ -104,29 +104,35 @@ class TradeCells:
             {
                 "price": prices,
                 "id": clean_ids(block.keys.get("id", blank)),
+                "original": clean_ids(block.keys.get("original_id", blank)).replace("0", None),
                 "side": _read_sides(block.keys.get("side", blank)),
                 "cancelled": has_words(status, self._cancelled),
                 "waiting": waiting,
+                "among_orders": np.full(len(waiting), waiting.any()),
                 "unclear": has_words(status, _UNCLEAR),
             }
         )
 
     def sign(self, block: Block, details: pl.DataFrame, quantities: Floats) -> list[Fault]:
-        """Make sales negative and cancelled trades zero, in place. Return the rows to leave out."""
+        """Make sales negative, in place. Return the rows to leave out."""
         side, cancelled = details["side"].to_numpy(), details["cancelled"].to_numpy()
-        has_id = details["id"].is_not_null().to_numpy()
+        has_id = (details["id"].is_not_null() | details["original"].is_not_null()).to_numpy()
         sells, positive = side == Side.SELL, quantities > 0
         unsigned = (sells & positive).any()
         unknown = (side == Side.UNKNOWN) | ((side == Side.BLANK) & positive & unsigned)
         quantities[sells] = -np.abs(quantities[sells])
-        quantities[cancelled] = 0
-        backwards = (side == Side.BUY) & (quantities < 0)
+        quantities[cancelled & ~np.isfinite(quantities)] = 0
+        backwards = (side == Side.BUY) & (quantities < 0) & ~cancelled
         return [
             Fault("", "rows that are not trades", side == Side.NO_TRADE),
             Fault("", "orders that are not filled", details["waiting"].to_numpy()),
             Fault("status", _UNCLEAR_REASON, details["unclear"].to_numpy(), tolerated=False),
-            Fault("", "cancelled rows", cancelled & ~has_id),
+            Fault("", "cancelled rows", cancelled & (quantities == 0) & ~has_id),
             Fault("", "rows with a quantity of zero", (quantities == 0) & ~has_id),
-            Fault("side", "rows that say neither buy nor sell", unknown & (quantities != 0)),
+            Fault(
+                "side",
+                "rows that say neither buy nor sell",
+                unknown & (quantities != 0) & ~cancelled,
+            ),
             Fault("side", "purchases of a negative quantity", backwards),
         ]
