@@ -10,9 +10,9 @@ from tests.detectors.test_trades import analyse, names, new_detector, only
 MINUTE = 1 / 390  # of a session
 
 
-def plain_market(seed=0):
+def plain_market(seed=0, habits=()):
     """Accounts 0 to 11 trade only as a test tells them to."""
-    market = TradingMarket(seed, accounts=600, bars=80, stocks=200, habits=())
+    market = TradingMarket(seed, accounts=600, bars=80, stocks=200, habits=habits)
     market._rows = [rows[rows[:, 1] > 11] for rows in market._rows]
     return market
 
@@ -45,6 +45,58 @@ def test_a_circle_within_a_day_is_opposite_and_has_sides_only_if_it_is_even(size
     assert len(accounts.sides) == (0 if size % 2 else size)
     for link in details["links"] if accounts.sides else ():
         assert accounts.sides[link["source"]] != accounts.sides[link["target"]]
+
+
+@pytest.mark.parametrize("size", [2, 3, 5, 8])
+@pytest.mark.parametrize(("skim", "timed"), [(0, False), (7, False), (7, True)])
+def test_a_circle_among_day_traders_is_opposite_with_or_without_times(size, skim, timed):
+    market = plain_market(habits=("day trading", "market making"))
+    for bar, stock, moment, lot in occasions(market, range(10, 80, 4)):
+        for leg in range(size):
+            when = moment + 5 * leg * MINUTE
+            cross(market, bar, leg, (leg + 1) % size, stock, lot - skim * leg, when)
+    (finding,) = analyse(market.tape(timed).snapshot()).propose()
+    assert (finding.accounts.members, finding.accounts.pattern) == (names(range(size)), "opposite")
+
+
+def test_day_traders_with_sizes_of_their_own_are_together_without_times():
+    market, room = plain_market(), np.arange(4)
+    for bar, stock, moment, _ in occasions(market, range(10, 80, 4)):
+        lots = market.rng.integers(100, 9000, 4)
+        market.add(bar, room, stock, lots, moment)
+        market.add(bar, room, stock, -lots, moment + 0.1)
+    others = np.arange(100, 160)
+    for bar in range(80):
+        stocks = market.rng.integers(200, size=len(others))
+        market.add(bar, others, stocks, np.array([[50], [-50]]) * others)
+    (finding,) = analyse(market.tape(timed=False).snapshot()).propose()
+    assert (finding.accounts.members, finding.accounts.pattern) == (names(room), "together")
+
+
+def test_quiet_accounts_that_subscribe_to_the_same_flotations_are_no_ring():
+    # Three of them are in two flotations, each of under a dozen accounts.
+    snapshot = TradingMarket(3023, accounts=500, bars=261, stocks=500).tape(False).snapshot(154)
+    assert analyse(snapshot).propose() == []
+
+
+def test_a_campaign_of_two_days_in_one_week_is_found():
+    market, ring = plain_market(), np.arange(10)
+    stock = market.popularity.argsort()[190]
+    for bar, _, moment, lot in occasions(market, [60, 62]):
+        market.add(bar, ring, stock, lot, moment + market.rng.normal(0, MINUTE, len(ring)))
+    snapshot = market.tape().snapshot(63)
+    (finding,) = analyse(snapshot, changed_from=snapshot.time).propose()
+    assert len(finding.accounts.members) > 5
+    assert set(finding.accounts.members) <= set(names(ring))
+
+
+def test_old_bars_are_searched_again_now_and_then():
+    market, detector = plain_market(), new_detector()
+    for bar, stock, moment, lot in occasions(market, range(4, 30, 4)):
+        cross(market, bar, 0, 1, stock, lot, moment)
+    snapshots = map(market.tape().snapshot, range(40, 80))
+    found = [len(analyse(each, detector, changed_from=each.time).propose()) for each in snapshots]
+    assert 1 <= sum(found) <= 2
 
 
 def test_a_weekly_cross_that_turns_round_is_no_savings_plan():

@@ -4,7 +4,10 @@ It covers daily trades with no times, all of one size, and none bought and sold 
 """
 
 import math
+from collections import Counter
 from typing import NamedTuple
+
+from scipy.special import beta
 
 TOGETHER, AHEAD, OPPOSITE = range(3)
 LAG_WEIGHTS = {TOGETHER: {0: 1, 1: 0.4}, AHEAD: {1: 1, 2: 1, 3: 1}, OPPOSITE: {0: 1}}
@@ -93,11 +96,35 @@ class SlowMarket:
         share, own = len(alike) / len(self.all), sum(d.account == decision.account for d in alike)
         return max((own - 1 + 6 * share) / ((len(self.of(decision.account)) + 5) * share), 1)
 
+    def for_its_like(self, decision, group, afresh):
+        bar, instrument, buys, account = decision
+        counts = Counter(d.account for d in self.all)
+        crowd = [d.account for d in self.places(instrument, buys, bar, bar)]
+        novelty = max(1 - len(self.places(instrument, buys, 0, bar - 1)) / (2 * len(crowd)), 0)
+        weights = {other: novelty if other in group else 1 for other in crowd if other != account}
+        like = {
+            a for a in counts if abs(counts[a].bit_length() - counts[account].bit_length()) <= 1
+        }
+        usual = min(sum(counts[a] for a in like) / len(self.all), 0.999)
+        alike = sum(weight for other, weight in weights.items() if other in like)
+        unlike = sum(weights.values()) - alike
+        odds = 0.2 * usual * beta(alike + 1, unlike + 1) / (usual**alike * (1 - usual) ** unlike)
+        share = (alike + 1) / (alike + unlike + 2)
+        afresh *= max((1 + odds * share / usual) / (1 + odds) / 1.1, 1)
+        quiet = {a for a in counts if counts[a] <= len(self.all) / len(counts) / 2}
+        if account not in quiet:
+            return afresh
+        odds = 0.01 * math.prod(
+            (0.2 + 0.8 * (other in quiet) * len(self.all) / counts[other] / len(quiet)) ** weight
+            for other, weight in weights.items()
+        )
+        return max(afresh, odds / (1 + odds) / len(quiet))
+
     def place_chance(self, decision, group):
-        """For crowds of up to eight, where their make-up plays no part."""
         bar, instrument, buys, account = decision
         loyalty, earlier, own = self.loyalty(account), self.earlier(decision), self.of(account)
         afresh = self.activity(decision) * self.for_crowds(decision) * self.theme(account, group)
+        afresh = self.for_its_like(decision, group, afresh)
         afresh *= max(1 - loyalty, 0.5) if buys else 1
         if not earlier:
             later = [d for d in own if d.instrument == instrument and d.bar > bar]

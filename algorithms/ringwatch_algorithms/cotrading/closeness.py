@@ -5,14 +5,16 @@ from typing import Any
 import numpy as np
 
 from ringwatch_algorithms.cotrading.decisions import CROWD_STEPS, ROUND_TRIP, SIZE_STEPS, Records
+from ringwatch_algorithms.cotrading.history import History
 from ringwatch_algorithms.cotrading.lists import between, listed
 from ringwatch_algorithms.cotrading.loops import inlined, uncounted
-from ringwatch_algorithms.cotrading.null import FEW_ALIKE, LARGEST_COMPARED_CROWD, History
+from ringwatch_algorithms.cotrading.null import LARGEST_COMPARED_CROWD
 from ringwatch_algorithms.cotrading.window import Market
 
 TOGETHER, AHEAD, OPPOSITE = 0, 1, 2
 SAME_TIME_OF_DAY = 300_000  # milliseconds
 EQUAL_SIZE_STAKES = 0.15, 0.8  # the part of a bet that is on the very same size
+FEW = 8  # fewer accounts or decisions than this may be just a ring and its work
 RUSH = 3  # times the usual crowd
 MANY_DECISIONS = 512
 RECENT_FLOW = 64  # decisions on each side of an instrument that are looked at
@@ -65,7 +67,12 @@ def closeness(
         expected = max(rate - here / decisions, 1 / decisions)
         expected += places * 2 ** (-np.float64(first[0]["size_rarity"]) / CROWD_STEPS)
         if pattern == OPPOSITE:
-            expected = max(expected, _chance_of_both_sides(market, history, key, bar))
+            expected = max(
+                expected,
+                _chance_of_both_sides(market, history, key, bar),
+                _dealing(market, history, accounts[0]),
+                _dealing(market, history, accounts[1]),
+            )
         exact = places / max(min(expected, places), rivals - 1)
     low, high = EQUAL_SIZE_STAKES
     return near + low * (exact - near), near + high * (exact - near)
@@ -80,24 +87,41 @@ def _chance_of_both_sides(market: Market, history: History, key: Any, bar: int) 
     positions, alone, outsiders, members = market.positions, 0, 0, 0.0
     for side in (key, key ^ 1):
         for record in listed(market.by_key, side)[-RECENT_FLOW:]:
-            when, matched = positions[record["slot"]], False
-            against = between(listed(market.by_key, side ^ 1), positions, when, when)
-            for other in against[:RECENT_FLOW]:
-                matched |= other["size"] == record["size"] and other["other"] != record["other"]
-            if not matched:
+            if _counterparty(market, record, side, record["other"]) < 0:
                 alone += 1
             elif record["other"] not in history.accounts:
                 outsiders += 1
-            elif when < bar:
+            elif positions[record["slot"]] < bar:
                 members = 0.5
     return (outsiders + members) / (outsiders + alone + 1)
+
+
+@uncounted
+def _dealing(market: Market, history: History, account: int) -> float:
+    """How often an account takes the other side of an outsider's trade, as a dealer does."""
+    recent, dealt = listed(market.by_account, account)[-RECENT_FLOW:], -FEW
+    for record in recent:
+        other = _counterparty(market, record, record["other"], account)
+        dealt += other >= 0 and other not in history.accounts
+    return dealt / len(recent)
+
+
+@uncounted
+def _counterparty(market: Market, decision: Any, key: int, account: int) -> int:
+    """Another account that traded the very same size the other way in that bar, or -1."""
+    bar = market.positions[decision["slot"]]
+    against = between(listed(market.by_key, key ^ 1), market.positions, bar, bar)
+    for other in against[:RECENT_FLOW]:
+        if other["size"] == decision["size"] and other["other"] != account:
+            return int(other["other"])
+    return -1
 
 
 @uncounted
 def _early_in_a_rush(market: Market, first: Records, second: Records, crowd: Records) -> bool:
     """Whether both are in the first half of a sudden crowd, as quick readers of news always are."""
     usual = market.by_key.lengths[second[0]["other"]] / len(market.times)
-    if len(crowd) <= max(FEW_ALIKE, RUSH * usual):
+    if len(crowd) <= max(FEW, RUSH * usual):
         return False
     moment, earlier = max(first[0]["offset"], second[0]["offset"]), 0
     for record in crowd:

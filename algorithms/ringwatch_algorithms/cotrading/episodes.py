@@ -12,17 +12,16 @@ from numpy.typing import NDArray
 from ringwatch_algorithms.compiled import kernel
 from ringwatch_algorithms.cotrading.closeness import AHEAD, OPPOSITE, TOGETHER, closeness
 from ringwatch_algorithms.cotrading.decisions import ROUND_TRIP, SELL, Records
-from ringwatch_algorithms.cotrading.lists import between, first_from, first_near, listed
-from ringwatch_algorithms.cotrading.loops import inlined
-from ringwatch_algorithms.cotrading.null import (
+from ringwatch_algorithms.cotrading.history import (
     LONGEST_LAG,
     History,
     closes,
     history_of,
-    is_monthly,
-    on_calendar,
-    place_chance,
+    in_same_crowd,
 )
+from ringwatch_algorithms.cotrading.lists import between, first_from, first_near, listed
+from ringwatch_algorithms.cotrading.loops import inlined
+from ringwatch_algorithms.cotrading.null import is_monthly, on_calendar, place_chance
 from ringwatch_algorithms.cotrading.wealth import Floats, peak
 from ringwatch_algorithms.cotrading.window import Market
 
@@ -39,6 +38,7 @@ NARROW = TURNOUTS < 0.7
 QUICK_EXIT = 10  # bars
 CLOSING_STAKE = 0.25  # what is bought together gets sold, so a sale can add little
 MOST_BOOST = 4.0
+OTHER_SIZE, OTHER_PRICE = 0.5, 0.25  # what a difference adds to the gap between two legs
 
 PARTICIPATION = np.dtype(
     [
@@ -191,9 +191,10 @@ def _exits(market: Market, history: History, row: int) -> bool:
 
 @kernel()
 def _crossed(history: History, pattern: int) -> NDArray[np.bool_]:
-    """Legs of round trips that are nearer in time to a member's opposite leg than to a like one.
+    """Legs of round trips that are nearer to a member's opposite leg than to a like one.
 
-    In a circle everyone both buys and sells, which is not trading on the same side.
+    In a circle everyone both buys and sells, which is not trading on the same side. One size, at
+    one time on both sides, is a circle too.
     """
     records, members, bars = history.records, history.members, history.bars
     crossed, start = np.zeros(len(records), np.bool_), 0
@@ -211,14 +212,22 @@ def _crossed(history: History, pattern: int) -> NDArray[np.bool_]:
             alike = against = np.inf
             for other in range(start, stop):
                 if members[other] != members[row] and records[other]["kind"] % 3 == ROUND_TRIP:
-                    gap = abs(np.float64(records[other]["offset"]) - records[row]["offset"])
+                    gap = _gap(records[other], records[row])
                     if records[other]["other"] == records[row]["other"]:
                         alike = min(alike, gap)
                     else:
                         against = min(against, gap)
-            crossed[row] = against < alike
+            crossed[row] = against < alike or against == alike < OTHER_SIZE
         start = stop
     return crossed
+
+
+@inlined
+def _gap(first: Any, second: Any) -> float:
+    """Between two legs, in milliseconds. Where the times tell nothing, size and then price do."""
+    gap = abs(np.float64(first["offset"]) - second["offset"])
+    gap += OTHER_SIZE * (first["size"] != second["size"])
+    return float(gap + OTHER_PRICE * (first["price"] != second["price"]))
 
 
 @kernel()
@@ -271,20 +280,16 @@ def _gather(
     A decision is matched once, or a daily trader would match one stranger's trade again and again.
     """
     records, members, bars = history.records, history.members, history.bars
-    key, anchor, other = records[row]["other"], row, row
-    while other > 0 and records[other - 1]["other"] == key and bars[other - 1] == bars[row]:
-        other -= 1
-    start = other
-    while other < len(records) and records[other]["other"] == key and bars[other] == bars[row]:
+    key, anchor, crowd = records[row]["other"], row, in_same_crowd(history, row)
+    for other in crowd:
         rival = pattern == TOGETHER or leads[members[other]]
         # The last of several leaders, so that the rest are not in the crowd that follows it.
         later = np.int64(records[other]["offset"]) - records[anchor]["offset"]
         if rival and not used[other] and (later > 0 if pattern == AHEAD else later < 0):
             anchor = other
-        other += 1
     used[anchor], seen_in[members[anchor]], count = True, row, 0
     next_link, nearest, size = -1, np.inf, len(leads)
-    for other in range(start, len(records)):
+    for other in range(crowd.start, len(records)):
         record, member, lag = records[other], members[other], bars[other] - bars[row]
         if record["other"] >> 1 != key >> 1 or lag > LAST_LAGS[pattern]:
             break
@@ -294,8 +299,8 @@ def _gather(
             used[other] = lag == 0
         elif pattern == OPPOSITE and record["kind"] % 3 == ROUND_TRIP:
             # Of those who pass a block on, only one took it from this seller.
-            gap = abs(np.float64(record["offset"]) - records[anchor]["offset"])
-            gap += (member - members[anchor]) % size / size
+            gap = _gap(record, records[anchor])
+            gap += OTHER_PRICE * ((member - members[anchor]) % size) / size
             if member != members[anchor] and gap < nearest:
                 next_link, nearest = other, gap
         elif seen_in[member] != row and (
@@ -345,7 +350,7 @@ def _crowd(
 @inlined
 def _log_return(ratios: Floats, responders: int, turnout: float, pattern: int) -> float:
     if pattern == OPPOSITE:  # any one of the others may take the block
-        return float(np.log(0.02 + 0.98 * ratios.sum() / responders))
+        return float(np.log(0.02 + 0.98 * ratios.sum() / max(responders, 1)))
     gain = (responders - len(ratios)) * np.log(1 - turnout)
     for ratio in ratios:
         gain += np.log(1 - turnout + turnout * ratio)

@@ -13,8 +13,8 @@ from ringwatch_algorithms.cotrading.closeness import AHEAD, OPPOSITE, TOGETHER
 from ringwatch_algorithms.cotrading.companions import companions
 from ringwatch_algorithms.cotrading.decisions import BUY, DECISION, Records
 from ringwatch_algorithms.cotrading.episodes import LAST_LAGS, place_bets
+from ringwatch_algorithms.cotrading.history import LONGEST_LAG
 from ringwatch_algorithms.cotrading.lists import listed
-from ringwatch_algorithms.cotrading.null import LONGEST_LAG
 from ringwatch_algorithms.cotrading.wealth import LEAST_KEPT, Floats, peak
 from ringwatch_algorithms.cotrading.window import Market
 
@@ -157,7 +157,10 @@ class Tester:
         if size < 2:
             return -math.inf
         orders = math.lgamma(group.leaders + 1) + math.lgamma(size - group.leaders + 1)
-        prior = orders - math.log(size * (size - 1)) - self.naming_costs(group.accounts).sum()
+        names = -self.naming_costs(group.accounts).sum()
+        if group.pattern != AHEAD:
+            names = math.log(0.5) + np.logaddexp(names, self._prior_if_alike(group.accounts))
+        prior = orders - math.log(size * (size - 1)) + names
         if group.pattern == AHEAD and size == 2:
             # Most often it is any account, just ahead of a busy one or just behind it.
             leader, follower = self.market.by_account.lengths[list(group.accounts)]
@@ -165,6 +168,18 @@ class Tester:
             prior = np.logaddexp(prior, math.log(1.5 * beside_busy / self.market.accounts))
         prior += math.log(PATTERN_PRIORS[group.pattern])
         return round(self.test(group).evidence + float(prior) + math.log(SLACK), DIGITS)
+
+    def _prior_if_alike(self, accounts: tuple[int, ...]) -> float:
+        """For names drawn from one band of activity, which spans a factor of four.
+
+        Accounts run by one hand tend to be about equally active. Each account is in two bands.
+        """
+        market = self.market
+        classes = np.frexp(market.by_account.lengths[list(accounts)])[1]
+        lowest = np.arange(classes.max() - 1, classes.min() + 1)
+        bands = np.maximum(market.activity_counts[lowest] + market.activity_counts[lowest + 1], 2)
+        chances = (1 - len(accounts)) * np.log(bands) - math.log(2 * market.accounts)
+        return float(np.logaddexp.reduce(chances))
 
     def tie(self, group: Group, account: int) -> float:
         """What one account adds to the rest over its best stretch, after paying for its name."""

@@ -6,215 +6,30 @@ from how active it is, what it likes, and what it has done in that instrument be
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ringwatch_algorithms.compiled import kernel
 from ringwatch_algorithms.cotrading.decisions import (
     BUY,
     CLASS_OF_CROWD,
-    CROWD_CLASSES,
-    DECISION,
-    KINDS,
     ROUND_TRIP,
-    SELL,
-    Records,
 )
-from ringwatch_algorithms.cotrading.lists import between, listed
-from ringwatch_algorithms.cotrading.loops import inlined, stable_order, uncounted
+from ringwatch_algorithms.cotrading.history import History, closes, continues, in_same_crowd
+from ringwatch_algorithms.cotrading.lists import between, first_from, listed
+from ringwatch_algorithms.cotrading.loops import inlined, uncounted
 from ringwatch_algorithms.cotrading.window import Market
 
-LONGEST_LAG = 3  # bars
 NEARBY_BARS = 15  # either side, over which an account's current activity is measured
-# Each taste is shrunk towards the market's, which counts as this many decisions.
-CROWD_PRIOR, THEME_PRIOR, LOYALTY_PRIOR = 6.0, 4.0, 4.0
-USUAL_LOYALTY = 0.3
-FEW_ALIKE = 8
+CROWD_PRIOR = 6.0  # decisions, as which the market's taste in crowds counts beside an account's
+IN_SORTED_CROWDS = 0.1  # the share of decisions made in crowds of accounts that are alike
+WAKING_ODDS, WOKEN = 0.01, 0.8  # that a crowd is like a flotation's, and its quiet share if it is
 LARGEST_COMPARED_CROWD = 5000  # the places in a larger one are all taken to be alike
 FIRST_RETURN = 0.25  # one earlier trade in an instrument shows this much of a habit
 HABIT_DEPTH = 8  # earlier trades in an instrument that are looked at
 # Day traders follow what moves within the bar, which the crowd of the whole bar does not show.
 ROUND_TRIP_DOUBT = 3.0
 DAY = 86_400_000
-
-
-class History(NamedTuple):
-    """The decisions of a few accounts, by instrument, bar, side and member."""
-
-    records: Records
-    members: NDArray[np.int64]
-    bars: NDArray[np.int64]
-    # The same member's decisions in that instrument in other bars, or -1.
-    previous: NDArray[np.int64]
-    previous_alike: NDArray[np.int64]  # on the same side
-    following: NDArray[np.int64]
-    in_instrument: NDArray[np.int64]  # how many of this kind it has there, in all bars
-    # By member:
-    counts: NDArray[np.int64]
-    active_bars: NDArray[np.int64]
-    kinds_before: NDArray[np.int32]
-    classes: NDArray[np.int64]
-    loyalty: NDArray[np.float64]  # how often it returns to an instrument, beyond chance
-    splitting: NDArray[np.float64]  # how often an order runs on into the next bar
-    theme: NDArray[np.float64]  # how much more than the market it likes the others' instruments
-    accounts: NDArray[np.int32]
-
-
-@kernel()
-def history_of(market: Market, accounts: NDArray[np.int32]) -> History:
-    size, positions = len(accounts), market.positions
-    counts = np.empty(size, np.int64)
-    for member in range(size):
-        counts[member] = market.by_account.lengths[accounts[member]]
-    total = counts.sum()
-    keys, places, owners = np.empty((3, total), np.int64)
-    kinds_before = np.zeros((size, KINDS, len(market.times) + 1), np.int32)
-    kinds = np.zeros(KINDS, np.bool_)
-    classes = np.zeros((size, CROWD_CLASSES), np.int64)
-    active_bars, stored, row = np.zeros(size, np.int64), market.by_account.records, 0
-    for member in range(size):
-        start = market.by_account.starts[accounts[member]]
-        for place in range(start, start + counts[member]):
-            record = stored[place]
-            key, bar = int(record["other"]), int(positions[record["slot"]])
-            keys[row] = 2 * ((key >> 1) * len(market.times) + bar) + (key & 1)
-            places[row], owners[row] = place, member
-            active_bars[member] += place == start or stored[place - 1]["slot"] != record["slot"]
-            kinds_before[member, record["kind"], bar + 1] += 1
-            kinds[record["kind"]] = True
-            classes[member, CLASS_OF_CROWD[record["crowd"]]] += 1
-            row += 1
-        for kind in range(KINDS):
-            running = kinds_before[member, kind]
-            for bar in range(len(market.times) * kinds[kind]):  # most have only two kinds
-                running[bar + 1] += running[bar]
-            kinds[kind] = False
-    records = np.empty(total, DECISION)
-    members, bars = np.empty(total, np.int64), np.empty(total, np.int64)
-    for row, source in enumerate(stable_order(keys)):
-        records[row] = stored[places[source]]
-        members[row], bars[row] = owners[source], positions[records[row]["slot"]]
-    links = np.full((4, total), -1)
-    history = History(
-        records,
-        members,
-        bars,
-        links[0],
-        links[1],
-        links[2],
-        links[3],
-        counts,
-        active_bars,
-        kinds_before,
-        classes,
-        np.empty(size),
-        np.empty(size),
-        np.empty(size),
-        accounts,
-    )
-    _link(history)
-    _learn_tastes(market, history)
-    return history
-
-
-@inlined
-def _instrument_end(records: Records, start: int) -> int:
-    stop = start + 1
-    while stop < len(records) and records[stop]["other"] >> 1 == records[start]["other"] >> 1:
-        stop += 1
-    return stop
-
-
-@kernel()
-def _link(history: History) -> None:
-    records, members, bars, previous, previous_alike, following, in_instrument = history[:7]
-    latest = np.full((len(history.counts), 2), -1)
-    kinds = np.zeros((len(history.counts), KINDS), np.int64)
-    start = 0
-    while start < len(records):
-        stop = _instrument_end(records, start)
-        for row in range(start, stop):
-            member, side = members[row], records[row]["other"] & 1
-            alike, unlike = latest[member, side], latest[member, 1 - side]
-            if unlike >= start and bars[unlike] == bars[row]:
-                unlike = previous_alike[unlike]
-            if alike >= start:
-                previous[row] = previous_alike[row] = alike
-            if unlike >= start and (alike < start or bars[unlike] > bars[alike]):
-                previous[row] = unlike
-            if previous[row] >= 0 and following[previous[row]] < 0:
-                following[previous[row]] = row
-            latest[member, side] = row
-            kinds[member, records[row]["kind"]] += 1
-        for row in range(start, stop):
-            in_instrument[row] = kinds[members[row], records[row]["kind"]]
-        for row in range(start, stop):
-            kinds[members[row], records[row]["kind"]] = 0
-        start = stop
-
-
-@inlined
-def closes(records: Records, previous: NDArray[np.int64], row: int) -> bool:
-    """Whether it sells what the account was last seen to buy."""
-    before = previous[row]
-    return bool(
-        before >= 0 and records[row]["other"] & 1 == SELL and records[before]["other"] & 1 == BUY
-    )
-
-
-@inlined
-def _continues(history: History, row: int) -> bool:
-    before = history.previous_alike[row]
-    return bool(before >= 0 and history.bars[before] == history.bars[row] - 1)
-
-
-@kernel()
-def _learn_tastes(market: Market, history: History) -> None:
-    """Themes show as instruments that members have in common, but trade at different times."""
-    records, members, bars, previous = history[:4]
-    size, flows = len(history.counts), market.by_key.lengths
-    openings, returns, chance_returns = np.zeros(size), np.zeros(size), np.zeros(size)
-    in_common, apart, own_flow = np.zeros(size), np.zeros(size), np.zeros(size)
-    continued = np.zeros(size)
-    start, all_flow, met_flow = 0, 0.0, 0.0
-    while start < len(records):
-        stop, key = _instrument_end(records, start), records[start]["other"] & ~1
-        flow = (flows[key] + flows[key + 1]) / market.decisions
-        shared = met = False
-        for row in range(start + 1, stop):
-            if members[row] != members[row - 1]:
-                shared = True
-                met |= bars[row] - bars[row - 1] <= LONGEST_LAG
-        for row in range(start, stop):
-            member = members[row]
-            if not closes(records, previous, row):
-                earlier = 0
-                for kind in range(KINDS):
-                    earlier += history.kinds_before[member, kind, bars[row]]
-                openings[member] += 1
-                returns[member] += previous[row] >= 0
-                chance_returns[member] += 1 - np.exp(-flow * earlier / 2)
-            continued[member] += _continues(history, row)
-            apart[member] += not met
-            in_common[member] += shared and not met
-        if met:
-            met_flow += flow
-        else:
-            all_flow += flow
-            own_flow[members[start]] += 0 if shared else flow
-        start = stop
-    for member in range(size):
-        beyond_chance = max(returns[member] - chance_returns[member], 0)
-        history.loyalty[member] = (beyond_chance + LOYALTY_PRIOR * USUAL_LOYALTY) / (
-            openings[member] - chance_returns[member] + LOYALTY_PRIOR
-        )
-        history.splitting[member] = min(
-            (2 * continued[member] + LOYALTY_PRIOR) / (openings[member] + LOYALTY_PRIOR), 1
-        )
-        expected = apart[member] * (all_flow - own_flow[member]) / max(1 - met_flow, 1e-9)
-        history.theme[member] = max((in_common[member] + THEME_PRIOR) / (expected + THEME_PRIOR), 1)
 
 
 @inlined
@@ -243,7 +58,7 @@ def place_chance(market: Market, history: History, row: int) -> float:
         (history.counts[member] - 1 + CROWD_PRIOR) * share
     )
     afresh = _activity(market, history, row) * max(for_crowds, 1) * history.theme[member]
-    afresh *= _for_its_like(market, history, row)
+    afresh = _for_its_like(market, history, row, afresh)
     if record["kind"] % 3 == ROUND_TRIP:
         afresh *= _round_trip_share(market, history, row)
     chance = _with_habit(market, history, row, afresh)
@@ -266,22 +81,44 @@ def _round_trip_share(market: Market, history: History, row: int) -> float:
 
 
 @uncounted
-def _for_its_like(market: Market, history: History, row: int) -> float:
-    """How much this crowd favours accounts about as active as this one.
+def _for_its_like(market: Market, history: History, row: int, afresh: float) -> float:
+    """Raise its chance as far as this crowd seems to be drawn from accounts like it.
 
-    A flotation wakes quiet accounts by the hundred. The first few are left out, or a ring would
-    excuse itself.
+    The crowd may be of accounts about as active as it is. Or it may have woken quiet accounts
+    with no regard to how quiet, as a flotation does. Outsiders show which, or a ring would excuse
+    itself. But in an instrument that has hardly been traded before, the other members count too.
     """
     bar, flow = history.bars[row], listed(market.by_key, history.records[row]["other"])
     crowd = between(flow, market.positions, bar, bar)
-    if not FEW_ALIKE < len(crowd) <= LARGEST_COMPARED_CROWD:
-        return 1.0
-    own = math.frexp(history.counts[history.members[row]])[1]
-    least, alike = (1 << own) >> 2, 0
-    for record in crowd:
-        alike += least <= market.by_account.lengths[record["other"]] < 2 << own
-    usual = market.activity_shares[own - 1 : own + 2].sum() * len(crowd)
-    return float(max((alike - FEW_ALIKE) / usual, 1))
+    if len(crowd) > LARGEST_COMPARED_CROWD:
+        return afresh
+    count, present = history.counts[history.members[row]], in_same_crowd(history, row)
+    own = math.frexp(count)[1]
+    novelty = max(1 - first_from(flow, market.positions, bar) / (2 * len(crowd)), 0)
+    # Were they named one by one, this share of the other members would be known by its turn.
+    known = novelty * len(present) / max(2 * (len(present) - 1), 1)
+    alike = unlike = woken = 0.0
+    for place in range(len(crowd) + len(present)):
+        if place < len(crowd):
+            other, weight = market.by_account.lengths[crowd[place]["other"]], 1.0
+        else:  # take the members out again
+            member = present.start + place - len(crowd)
+            other, weight = history.counts[history.members[member]], known * (member != row) - 1
+        is_alike = (1 << own) >> 2 <= other < 2 << own
+        alike, unlike = alike + weight * is_alike, unlike + weight * (not is_alike)
+        if count <= market.quiet:
+            by_lot = market.decisions / (other * market.quiet_accounts) * (other <= market.quiet)
+            woken += weight * np.log(1 - WOKEN + WOKEN * by_lot)
+    usual = min(market.activity_shares[own - 1 : own + 2].sum(), 0.999)
+    # In a crowd that sorts accounts by activity, any share of them is as likely as any other.
+    sorts = math.lgamma(alike + 1) + math.lgamma(unlike + 1) - math.lgamma(alike + unlike + 2)
+    sorts -= alike * np.log(usual) + unlike * np.log1p(-usual)
+    chance = 1 / (1 + np.exp(-sorts) / (2 * IN_SORTED_CROWDS * usual))
+    share = (alike + 1) / (alike + unlike + 2)
+    afresh *= max((1 - chance + chance * share / usual) / (1 + IN_SORTED_CROWDS), 1)
+    if count > market.quiet:
+        return afresh
+    return float(max(afresh, 1 / (1 + np.exp(-woken) / WAKING_ODDS) / market.quiet_accounts))
 
 
 @uncounted
@@ -330,7 +167,7 @@ def _with_habit(market: Market, history: History, row: int, afresh: float) -> fl
     weight = loyalty * FIRST_RETURN
     if closes(records, history.previous, row):  # it must sell what it holds
         weight = 1.0
-    elif _continues(history, row):
+    elif continues(history, row):
         weight = max(weight, history.splitting[history.members[row]])
     chance = afresh + weight / len(between(flow, positions, bars[before] + 1, bar))
     before = history.previous_alike[row]

@@ -19,14 +19,14 @@ from ringwatch_algorithms.cotrading.groups import (
     Group,
     Tester,
 )
-from ringwatch_algorithms.cotrading.null import LONGEST_LAG
+from ringwatch_algorithms.cotrading.history import LONGEST_LAG
 from ringwatch_algorithms.cotrading.seeds import Task, seed_pairs
 from ringwatch_algorithms.pool import Pool
 
 # A large group multiplies any small error in the null, so each member must prove its own tie.
 FOUNDING_TIE = 3.0
 GROWING_TIE = -2.0  # lower, as a tie looks weak until the rest of the ring is in the group
-GROWING_ROUNDS = 3
+GROWING_ROUNDS = 6  # a circle grows by only two members a round
 FRUITLESS_PER_BAR = 30  # after so many seeds came to nothing, only pairs that pass are grown
 LIKELY_TIE = -5.0  # enough to put an outsider's episodes down to the group
 BETTER_READING = 7.0  # by which another pattern must beat a group's, to be a finding of its own
@@ -36,7 +36,7 @@ DEPTHS = 24, 512
 # Testing a pair reads all of its decisions, and has a fixed cost besides.
 READS_PER_BAR, READS_PER_DECISION, READS_PER_TEST = 30_000, 6, 100
 READS_FOR_CHEAP_PAIRS = 30_000  # in each search, for those that promise most for each read
-PAIRS_PER_ACCOUNT = 4  # one pair can be seeded in that many ways
+PAIRS_PER_ACCOUNT = 3  # under each pattern, since a circle seems to suit all of them
 TASKS = 8
 
 
@@ -242,7 +242,7 @@ def _most_promising(tester: Tester, pairs: NDArray[np.int32], allowance: int) ->
     order = np.lexsort((labels, -pairs[:, 3]))
     order = order[np.sort(np.unique(labels[order], return_index=True)[1])]
     # A few pairs for each account are enough, so that a crowd of clones cannot take every place.
-    listed = ranks[order].ravel()
+    listed = (ranks[order] << 2 | patterns[order, None]).ravel()
     by_account, turns = np.argsort(listed, kind="stable"), np.empty(len(listed), np.int64)
     turns[by_account] = np.arange(len(listed)) - np.searchsorted(
         listed[by_account], listed[by_account]

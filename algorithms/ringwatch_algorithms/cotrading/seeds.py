@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from ringwatch_algorithms.compiled import kernel
 from ringwatch_algorithms.cotrading.closeness import AHEAD, OPPOSITE, TOGETHER
 from ringwatch_algorithms.cotrading.decisions import CROWD_STEPS, Records
+from ringwatch_algorithms.cotrading.history import LONGEST_LAG
 from ringwatch_algorithms.cotrading.lists import between, first_from, listed
 from ringwatch_algorithms.cotrading.loops import inlined
-from ringwatch_algorithms.cotrading.null import LONGEST_LAG
 from ringwatch_algorithms.cotrading.window import Market
 
 # Chance collisions grow with the product of two meetings' crowds, so this bounds the work.
@@ -183,13 +183,15 @@ def _collide(
     start = max(stop - depth, 0)
     while 0 < start < stop and own[start]["slot"] == own[start - 1]["slot"]:
         start += 1
-    part = tries = met = 0
+    part, tries, met, latest = 0, 0, 0, -1
     for place in range(stop - 1, start - 1, -1):
         record = own[place]
         key, when = record["other"], positions[record["slot"]]
         if key >> 1 == instrument and bar - when <= LONGEST_LAG:
-            part |= 1 << 2 * (bar - when) + (key & 1)
-            continue
+            part, latest = part | 1 << 2 * (bar - when) + (key & 1), max(latest, when)
+            if when == latest:  # earlier ones can be meetings of their own, as in a campaign
+                repeats[key] = reading + 1
+                continue
         repeated = max(repeats[key] - reading, 0)
         if record["crowd"] > largest or repeated >= 2 * _REPEATED:
             continue

@@ -31,9 +31,12 @@ class Market(NamedTuple):
     kinds_before: NDArray[np.int64]  # (bars + 1, KINDS): decisions in earlier bars
     class_shares: NDArray[np.float64]  # of decisions, by the class of their crowd
     activity_shares: NDArray[np.float64]  # of decisions, by the activity class of their account
+    activity_counts: NDArray[np.int64]  # accounts in each such class, of those in `accounts`
     equal_size_rates: NDArray[np.float64]  # (bars, 2)
     decisions: int
     accounts: int  # those with two decisions or more, since one proves nothing
+    quiet: int  # the most decisions of a quiet account: half the mean
+    quiet_accounts: int
 
 
 class _Bar(NamedTuple):
@@ -101,6 +104,7 @@ class TradeWindow:
         classes = sum((bar.classes for bar in bars), np.zeros(CROWD_CLASSES))
         counts = self._by_account.lists.lengths
         by_activity = np.bincount(np.frexp(counts)[1], counts, minlength=64)
+        quiet = decisions // max(2 * int(np.count_nonzero(counts)), 1)
         return Market(
             self._by_account.lists,
             self._by_key.lists,
@@ -109,9 +113,12 @@ class TradeWindow:
             kinds,
             classes / max(decisions, 1),
             by_activity / max(decisions, 1),
+            np.bincount(np.frexp(counts[counts > 1])[1], minlength=64),
             np.array([bar.equal_size_rates for bar in bars]).reshape(-1, 2),
             decisions,
-            max(int(np.count_nonzero(self._by_account.lists.lengths > 1)), 2),
+            max(int(np.count_nonzero(counts > 1)), 2),
+            quiet,
+            int(np.count_nonzero((counts > 0) & (counts <= quiet))),
         )
 
     def _positions(self) -> Positions:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+import numpy as np
+
 from ringwatch.detectors.analysis import (
     AccountSet,
     Comparison,
@@ -20,8 +22,11 @@ from ringwatch.detectors.trades.scoring import Scorer
 from ringwatch.detectors.trades.settings import TradesSettings
 from ringwatch.feeds.snapshot import LeftOut
 from ringwatch.feeds.trades.snapshot import TradesSnapshot
-from ringwatch_algorithms.cotrading import TradeWindow
+from ringwatch_algorithms.cotrading import Market, TradeWindow
 from ringwatch_algorithms.pool import Pool
+
+REVIEW_PERIOD = 32  # bars, counting those without trades
+REVIEWED_DECISIONS = 300_000  # about a second's work
 
 
 class TradesDetector:
@@ -67,13 +72,10 @@ class TradesAnalysis:
         return {}  # one trade is enough to take part in an episode
 
     def propose(self) -> Sequence[Finding]:
-        changed_from = self._context.changed_from
         with self._scoring() as (scorer, window):
-            keys_by_bar = {
-                bar: window.keys_in(time)
-                for bar, time in enumerate(self._bars)
-                if changed_from is None or time >= changed_from
-            }
+            times = list(self._bars)
+            first = _first_searched(window.market(), self._context.changed_from)
+            keys_by_bar = {bar: window.keys_in(times[bar]) for bar in range(first, len(times))}
             known = list(filter(None, map(scorer.group_of, self._context.known)))
             return list(map(scorer.finding, scorer.search.find(keys_by_bar, known, self._pool)))
 
@@ -113,3 +115,20 @@ class TradesAnalysis:
             if self._scorer is None or self._scorer.tester.market is not market:
                 self._scorer = Scorer(market, self._ids.accounts, self._settings)
             yield self._scorer, window
+
+
+def _first_searched(market: Market, changed_from: int | None) -> int:
+    """The first changed bar or, now and then, a much earlier one.
+
+    Old episodes can gain weight with no new one, as their accounts turn out to have no such habit.
+    The reviews go by the clock, so that they fall on the same bars after a restart.
+    """
+    times = market.times
+    first = int(np.searchsorted(times, changed_from)) if changed_from is not None else 0
+    if not 0 < first < len(times):
+        return first
+    period = REVIEW_PERIOD * np.diff(times).min()
+    if times[first - 1] // period == times[-1] // period:
+        return first
+    since = market.decisions - market.kinds_before.sum(axis=1)
+    return min(first, int(np.argmax(since <= REVIEWED_DECISIONS)))
