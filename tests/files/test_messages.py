@@ -110,7 +110,8 @@ def test_one_position_is_an_edit_and_a_bad_weight_rejects_its_portfolio(tmp_path
 
 def test_records_that_a_topic_would_misread_are_a_table(tmp_path):
     trade = {"time": DAY, "account": "A", "instrument": "X", "quantity": 1}
-    assert len(read_trades(lines(tmp_path, [trade, trade | {"status": "cancelled"}]))) == 1
+    cancelled = trade | {"quantity": 2, "status": "cancelled"}
+    assert len(read_trades(lines(tmp_path, [trade, cancelled]))) == 1
     mixed = lines(tmp_path, [trade | {"side": side} for side in ["buy"] + ["short"] * 5])
     assert "--layout long" in refusal("trades", mixed)
     assert len(read_trades(mixed, layout="long")) == 6

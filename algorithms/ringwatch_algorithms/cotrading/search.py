@@ -114,7 +114,8 @@ class Search:
         parts = TASKS if decisions > 10_000 else 1
         tasks = [Task(crowds[crowds[:, 0] % parts == part], depth, least) for part in range(parts)]
         pairs = np.concatenate([np.empty((0, 4), np.int32), *pool.map(seed_pairs, tasks, market)])
-        allowance = READS_PER_BAR * len(keys_by_bar) + READS_PER_DECISION * decisions
+        # Over many bars the same pairs come up again and again, and are tested once.
+        allowance = READS_PER_BAR * math.isqrt(len(keys_by_bar)) + READS_PER_DECISION * decisions
         pairs = _most_promising(tester, _outside(pairs, known), allowance)
         # A pair can be the start of a group if it pays for one of its names.
         wanted = tester.naming_costs(pairs[:, :2]).min(axis=1) + math.log(len(market.times)) / 2

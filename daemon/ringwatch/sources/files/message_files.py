@@ -30,7 +30,7 @@ from ringwatch.sources.files.units import not_fractions
 
 _FIRST_LINES = 200
 # A topic would ignore these fields, and so misread a record that has one.
-_ONLY_IN_TABLES = {"status", "option", "amendment", "asset_class"}
+_ONLY_IN_TABLES = {"status", "original_id", "option", "amendment", "asset_class"}
 
 
 def split_messages(
