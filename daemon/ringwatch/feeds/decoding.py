@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Any
 
 from ringwatch.bars import DAY, Bars
@@ -34,23 +35,32 @@ class Decoded:
     @property
     def time(self) -> int:
         """The newest in the batch."""
-        return int(self.batch.times.max()) if self.batch else 0
+        return newest(self.batch) if self.batch else 0
+
+
+def newest(batch: Batch) -> int:
+    return int(batch.times[batch.times.argmax()])  # several times faster than max() on a few
+
+
+def oldest(batch: Batch) -> int:
+    return int(batch.times[batch.times.argmin()])
 
 
 class Decoder(ABC):
     """Gathers the messages that hold one item each into runs, so that a run is one batch."""
 
     def __init__(self, bars: Bars, max_accounts: int = 2**31) -> None:
-        self._bars, self._most_ids = bars, 2 * max_accounts
+        self._most_ids = 2 * max_accounts
         self._accounts, self._instruments = IdTable("account"), IdTable("instrument")
         self._tables_expire = 0
+        self._stamps_at = lru_cache(1)(partial(Stamps, bars))  # one poll's partitions share times
 
     def decode(self, records: Sequence[Record], now: int) -> list[Decoded]:
         # Ids come and go. Starting afresh costs a look-up for each, so it is done seldom.
         if now >= self._tables_expire or len(self._accounts) > self._most_ids:
             self._accounts, self._instruments = IdTable("account"), IdTable("instrument")
             self._tables_expire = now + DAY
-        results = self._decode_all(records, Stamps(self._bars, now))
+        results = self._decode_all(records, self._stamps_at(now))
         for decoded in results:
             decoded.early = decoded.batch is not None and decoded.batch.bar > now + _CLOCK_SKEW
         return results

@@ -8,6 +8,7 @@ import structlog
 
 from ringwatch.catalog import FEEDS
 from ringwatch.engine.engine import Engine
+from ringwatch.feeds.decoding import newest
 from ringwatch.feeds.steps import Batch, Rejected, Step
 from ringwatch.service.metrics import Metrics
 from ringwatch.service.run_worker import COMMIT_SECONDS, RunWorker
@@ -38,9 +39,9 @@ class IngestLoop:
         self._uncommitted, self._reject_bytes = True, 0
         for feed in FEEDS:
             # Data from a replay, or from just before a crash, is news to the stall watch.
-            newest = engine.feed_status(feed).newest
-            if newest is not None and newest != daemon.when(Milestone.BAR, feed):
-                self._note_time(feed, newest, newest)
+            bar = engine.feed_status(feed).newest
+            if bar is not None and bar != daemon.when(Milestone.BAR, feed):
+                self._note_time(feed, bar, bar)
 
     def turn(self) -> None:
         """Take one poll."""
@@ -77,7 +78,7 @@ class IngestLoop:
     def _apply(self, steps: Sequence[Step]) -> None:
         for step in steps:
             if isinstance(step, Batch) and step.size:
-                self._note_time(step.feed, step.bar, int(step.times.max()))
+                self._note_time(step.feed, step.bar, newest(step))
             elif isinstance(step, Rejected):
                 self._note_reject(step)
         for checkpoint in self._ingestion.apply(steps):

@@ -62,8 +62,8 @@ class BarQueue:
     def first_offset(self) -> int | None:
         while self._by_offset and self._by_offset[0].taken:
             self._by_offset.popleft()
-        offsets = (entries[0].offset for entries in (self._by_offset, self._tombstones) if entries)
-        return min(offsets, default=None)
+        offsets = [entries[0].offset for entries in (self._by_offset, self._tombstones) if entries]
+        return min(offsets) if offsets else None
 
     @property
     def unordered(self) -> bool:
@@ -111,7 +111,9 @@ class BarQueue:
         # A tombstone has no time, so it follows everything that was sent before it.
         while self._tombstones and self._tombstones[0].offset == self.first_offset:
             taken.append(self._tombstones.popleft())
-        return [entry.decoded for entry in sorted(taken, key=lambda entry: entry.offset)]
+        if len(taken) > 1:
+            taken.sort(key=lambda entry: entry.offset)
+        return [entry.decoded for entry in taken]
 
     def remove(self, offset: int) -> Decoded | None:
         """Take out a message that is alone in its entry."""

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 
 from ringwatch.bars import format_short
-from ringwatch.feeds.decoding import Decoded
+from ringwatch.feeds.decoding import Decoded, oldest
 from ringwatch.feeds.feed import Timing
 from ringwatch.feeds.steps import BarClosed, PartitionOffset, Progress, Step
 from ringwatch.sources.kafka.delivery import Delivery
@@ -249,6 +249,6 @@ class Watermark:
         # History that is sent again was not missed by any run, and says nothing of a bar's size.
         size = batch.size - (self._delivery.repeats(batch) if batch.bar != self.open_bar else 0)
         if size:
-            self._released.append((decoded.seen, batch.bar, size, int(batch.times.min()), time))
+            self._released.append((decoded.seen, batch.bar, size, oldest(batch), time))
         self._heard = max(self._heard, decoded.seen)
         self._close_again = self._timing.late_data_runs
