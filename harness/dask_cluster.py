@@ -3,9 +3,11 @@
 import asyncio
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -37,10 +39,25 @@ class DaskCluster:
         return subprocess.Popen(
             [sys.executable, "-m", "harness.dask_cluster", role, str(where)],
             cwd=ROOT,
-            env=os.environ | {"DASK_TEMPORARY_DIRECTORY": str(self.folder)},
+            env=os.environ
+            | {
+                "DASK_TEMPORARY_DIRECTORY": str(self.folder),
+                "DASK_LOGGING__DISTRIBUTED": "warning",
+            },
             stdout=subprocess.PIPE,
             text=True,
         )
+
+
+def bytes_received():
+    """On this process's open TCP connections, as Linux counts them."""
+    total = 0
+    sockets = [int(file.name) for file in Path("/proc/self/fd").iterdir() if file.is_socket()]
+    for number in sockets:
+        with suppress(OSError), socket.fromfd(number, socket.AF_INET, socket.SOCK_STREAM) as own:
+            info = own.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 136)
+            total += int.from_bytes(info[128:], sys.byteorder)  # tcpi_bytes_received
+    return total
 
 
 def add(task, numbers):
