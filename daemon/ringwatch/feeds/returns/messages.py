@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import pairwise
 from typing import Annotated, Any
 
@@ -9,6 +10,7 @@ import msgspec
 import numpy as np
 
 from ringwatch.feeds.decoding import Decoded, Decoder, Record
+from ringwatch.feeds.layouts import TableReader
 from ringwatch.feeds.returns.batch import ReturnBatch
 from ringwatch.feeds.rules import (
     Stamps,
@@ -31,24 +33,22 @@ class _Plain(msgspec.Struct, gc=False, forbid_unknown_fields=True):
     value: _Return = msgspec.field(name="return")
 
 
-class _PlainBar(msgspec.Struct, gc=False, forbid_unknown_fields=True):
-    time: str | int
-    returns: Annotated[dict[str, _Return], msgspec.Meta(min_length=1)]
-
-
 _decode_plain = msgspec.json.Decoder(_Plain).decode
-_decode_plain_bar = msgspec.json.Decoder(_PlainBar).decode
 
 
 class ReturnsDecoder(Decoder):
+    @cached_property
+    def _tables(self) -> TableReader:
+        return TableReader("returns", _Return)
+
     def _decode_all(self, records: Sequence[Record], stamps: Stamps) -> list[Decoded]:
         values = [value or b"" for _, _, value in records]
         if values and max(map(len, values)) <= MAX_MESSAGE_BYTES:
             with suppress(ValueError):
                 return self._in_bulk(records, list(map(_decode_plain, values)), stamps)
             with suppress(ValueError):
-                bars = zip(records, map(_decode_plain_bar, values), strict=True)
-                return [self._good_bar(r, *stamps.of(m.time), m.returns) for r, m in bars]
+                bars = zip(records, map(self._tables.read, values), strict=True)
+                return [self._good_bar(r, *stamps.of(t.time), t.ids, t.values) for r, t in bars]
         return super()._decode_all(records, stamps)
 
     def _in_bulk(
@@ -84,15 +84,17 @@ class ReturnsDecoder(Decoder):
         if not table:
             return Decoded([record])
         with suppress(ValueError):
-            return self._good_bar(record, bar, time, msgspec.convert(table, dict[str, _Return]))
+            values = np.array(msgspec.convert(list(table.values()), list[_Return]))
+            return self._good_bar(record, bar, time, list(table), values)
         good, problems = sift(table, "account", check_return)
         decoded = self._read_bar(record, bar, time, good)
         decoded.flaw = f"{len(problems):,} of {len(table):,} values: {name_some(problems)}"
         return decoded
 
-    def _good_bar(self, record: Record, bar: int, time: int, table: dict[str, float]) -> Decoded:
-        codes = self._accounts.codes_of_bar(list(table))
-        values = np.fromiter(table.values(), np.float64, len(table))
+    def _good_bar(
+        self, record: Record, bar: int, time: int, ids: list[str], values: Any
+    ) -> Decoded:
+        codes = self._accounts.codes_of_bar(ids)
         return self._decoded([record], bar, np.full(len(codes), time), codes, values)
 
     def _decoded(
