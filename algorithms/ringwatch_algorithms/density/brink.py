@@ -15,6 +15,7 @@ from ringwatch_algorithms.parameters import check_count, check_number
 from ringwatch_algorithms.pool import ThreadPool
 
 _HEAVIEST = 1e12
+_WORTH_SAMPLING, _SAMPLE_STEP = 2000, 97
 
 
 class Boundary(NamedTuple):
@@ -103,16 +104,24 @@ def _neighbourhoods(
     """List each point's neighbours, and ask again for more wherever a list ends in a tie."""
     spans, k_distances = np.empty((space.size, 2), np.int64), np.empty(space.size)
     all_indices, all_distances = [], []
-    rows, width, used = np.arange(space.size), k + 2, 0
-    while len(rows):
-        width = min(width, space.size)
-        indices, distances = space.nearest(rows, width, np.inf)
+
+    def search(rows: Integers, width: int) -> tuple[Integers, Floats, Mask]:
+        indices, distances = space.nearest(rows, min(width, space.size), np.inf)
         k_distances[rows] = _k_distances(indices, distances, copies, k)
+        tied = (distances[:, -1] <= k_distances[rows] * TIE) & (width < space.size)
+        return indices, distances, tied
+
+    rows, width, used = np.arange(space.size), k + 2, 0
+    # Where values are few, most lists end in long ties. A sample finds out how long.
+    while space.size > _WORTH_SAMPLING and search(rows[::_SAMPLE_STEP], width)[2].mean() > 0.2:
+        width += width // 2
+    while len(rows):
+        indices, distances, tied = search(rows, width)
+        width = indices.shape[1]
         spans[rows] = used + width * (np.arange(len(rows))[:, None] + np.arange(2))
         all_indices.append(indices.ravel())
         all_distances.append(distances.ravel())
-        rows = rows[(distances[:, -1] <= k_distances[rows] * TIE) & (width < space.size)]
-        width, used = 2 * width, used + indices.size
+        rows, width, used = rows[tied], 2 * width, used + indices.size
     if np.isinf(k_distances).any():
         raise ValueError("the points differ by too little to measure: scale them up")
     if len(all_indices) == 1:

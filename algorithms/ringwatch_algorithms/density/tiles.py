@@ -13,7 +13,9 @@ from ringwatch_algorithms.products import largest_products
 
 _TILE_CELLS = 2**21
 _REACH = 1.7  # how far a cell's points are expected to look, over how far its centre does, squared
-_POINTS_PER_NEIGHBOUR = 100  # with fewer, keeping lists costs more than half the products
+# With fewer terms in a point's products than this, keeping lists costs more than half of them.
+_TERMS_PER_NEIGHBOUR = 6400
+_FEW_POINTS = 600  # about one tile, in which no pair is saved
 
 
 class TileSpace(VectorSpace):
@@ -48,7 +50,8 @@ class TileSpace(VectorSpace):
 
     def nearest(self, rows: Integers, count: int, limit: float, from_label: int = 0) -> Neighbours:
         columns, square = np.flatnonzero(self._labels >= from_label), self._to_square(limit)
-        if len(rows) == len(columns) == self.size > _POINTS_PER_NEIGHBOUR * count:
+        many = self.size * max(self._left.shape[1], 64) > _TERMS_PER_NEIGHBOUR * count
+        if many and len(rows) == len(columns) == self.size > _FEW_POINTS:
             indices, squares = self._everyone(count, square)
             indices, squares = indices[rows], squares[rows]
         else:
