@@ -29,8 +29,8 @@ from ringwatch.store.database import FILE_NAME
 
 _LIFETIME = 600  # bars, after which an account gives way to one with a new id
 _SAMPLES = 40
-# Alerts and their evidence are kept for ever, by design. Everything else is working state.
-_KEPT = re.compile(r"(sqlite_autoindex_)?(alert|lineage|listing|queue|review)")
+# Alerts, their evidence and their cases are kept for ever, by design. The rest is working state.
+_KEPT = re.compile(r"(sqlite_autoindex_)?(alert|case|lineage|listing|queue|review)")
 
 
 class Sample(NamedTuple):
