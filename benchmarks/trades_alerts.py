@@ -24,6 +24,7 @@ from ringwatch_algorithms.pool import ThreadPool
 
 BUDGETS = (100, 10, 1, 0.1)
 BARS_A_YEAR = 261  # these markets have no holidays
+FIRST_SEED = 7000  # tune the method on other seeds, so that these can measure it
 WITHIN = 60  # bars
 Sighting = tuple[int, frozenset[str], float]  # a bar, the members, and the margin
 
@@ -84,7 +85,7 @@ def false_alerts(
     counts: Counter[float] = Counter()
     years = markets * bars / BARS_A_YEAR
     for seed in range(markets):
-        market = TradingMarket(1000 + seed, accounts, bars, stocks=min(accounts, 3000))
+        market = TradingMarket(FIRST_SEED + seed, accounts, bars, stocks=min(accounts, 3000))
         sightings = list(detected(market.tape(timed=seed % 2 == 0), max(budgets)))
         for budget in budgets:
             counts[budget] += len(distinct(sightings, math.log10(max(budgets) / budget)))
