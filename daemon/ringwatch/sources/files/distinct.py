@@ -95,6 +95,8 @@ def clean_id(text: str) -> str:
 
 def clean_ids(cells: pl.Series) -> pl.Series:
     """For ids too many to look at one by one. Null is no id."""
+    if not cells.count():
+        return as_text(cells)
     text = as_text(cells).str.strip_chars()
     none = text.is_in(sorted(_NO_ID)) | text.str.contains(f"^(?:{_FILLER.pattern})$")
     return text.set(none.fill_null(False), None)
@@ -106,6 +108,8 @@ def as_words(text: str) -> str:
 
 def has_words(cells: pl.Series, pattern: str) -> NDArray[np.bool_]:
     """Which cells start with the pattern, in a column of a few words."""
+    if not cells.count():
+        return np.full(len(cells), bool(re.match(pattern, "")))
     texts = as_text(cells).fill_null("")
     matching = [text for text in texts.unique() if re.match(pattern, as_words(text))]
     return texts.is_in(matching).to_numpy()
