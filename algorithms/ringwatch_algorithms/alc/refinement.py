@@ -32,7 +32,7 @@ _LOG_ODDS = 1.0  # in noise, many a chance cluster is very slightly better kept 
 # The shortlist of doubtful clusters. Its lengths are in units of √N, so a pass over it costs N·√N.
 _SHORTLISTS = (5, 2.5, 1.4)
 _ENOUGH_FOUND = 0.6  # with more clusters than this in the end, the list may have been too short
-_CLUSTER_ROUNDS = 100  # rounds times clusters, for each settling of a shortlist
+_SHORTLIST_ROUNDS = 2  # of each settling: chance clusters would go on trading members
 
 
 class _Assessment(NamedTuple):
@@ -114,14 +114,13 @@ class _Objective(NamedTuple):
         trial[movers] = np.where((current.worth >= elsewhere)[homes], homes, trial[movers])
         return self.assess(trial)
 
-    def improve(self, labels: Labels, cluster_rounds: float = math.inf) -> _Assessment:
+    def improve(self, labels: Labels, rounds: int = _MOST_ROUNDS) -> _Assessment:
         """Settle, and then dissolve doubtful clusters for as long as the objective rises.
 
         Single moves cannot empty a chance cluster: each member was picked because it fits there.
         """
 
         def settled(labels: Labels) -> _Assessment:
-            rounds = int(min(1 + cluster_rounds / (labels.max() + 1), _MOST_ROUNDS))
             still_moving = int(_NEARLY_SETTLED * len(labels))
             return self.assess(
                 settle(self.rows, self.precomputed, labels, self.prior, still_moving, rounds)
@@ -158,7 +157,9 @@ class _Objective(NamedTuple):
             labels = current.shortlist(length * unit)
             self.move(labels, alone=math.log(series))
             current = self.assess(labels)
-        found = self.improve(self.place(current.shortlist(_SHORTLISTS[-1] * unit)), _CLUSTER_ROUNDS)
+        found = self.improve(
+            self.place(current.shortlist(_SHORTLISTS[-1] * unit)), _SHORTLIST_ROUNDS
+        )
         few = np.count_nonzero(found.sizes > 1) < _ENOUGH_FOUND * unit
         return found if few and found.mostly_sure else None
 
