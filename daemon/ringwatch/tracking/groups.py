@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from ringwatch.detectors.analysis import AccountSet, Finding, Members, Pattern
@@ -53,6 +53,17 @@ class Group:
     def accounts(self) -> AccountSet:
         return self.part(self.members)
 
+    def confirmed(self, time: int, newest: int) -> "Group":
+        """With every doubt cleared by a run, in which its newest data was of that bar."""
+        return replace(
+            self,
+            seen_at=time,
+            round_after=newest,
+            doubted_at=None,
+            rounds_missing=0,
+            rounds_apart={},
+        )
+
     def part(self, members: Iterable[str]) -> AccountSet:
         return subset(AccountSet((), self.pattern, self.sides, self.joined_at), members)
 
@@ -86,6 +97,9 @@ class GroupIndex:
         self._groups[group.id] = group
         for member in group.members:
             self._ids_of[member].add(group.id)
+
+    def shares_members(self, group: Group) -> bool:
+        return any(len(self._ids_of[member]) > 1 for member in group.members)
 
     def overlapping(self, members: Iterable[str]) -> list[tuple[Group, int]]:
         """Groups with two or more of these members, and how many. The most come first."""

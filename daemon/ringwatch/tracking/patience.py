@@ -35,16 +35,14 @@ class Patience:
         holding = [m for m in judged if scores[m] >= 0]
         apart = tuple(m for m in judged if scores[m] < 0 and not presence.silent(m))
         observed = [m for m in (*holding, *apart) if not presence.silent(m)]
-        remaining = len(group.members) - len(gone)
         if len(holding) < 2:
+            remaining = len(group.members) - len(gone)
             return self._miss(replace(group, runs_along={}), observed, remaining)
+        if not apart and not presence.blind:
+            return Review(group.confirmed(self.time, self.newest(holding)), True, frozenset(gone))
         group = replace(group, seen_at=self.time, rounds_missing=0)
         if presence.blind:
             return Review(group, True)
-        if not apart:
-            newest = self.newest(holding)
-            group = replace(group, round_after=newest, doubted_at=None, rounds_apart={})
-            return Review(group, True, frozenset(gone))
         group, ended = self._doubt(group, observed)
         rounds = {member: group.rounds_apart.get(member, 0) + ended for member in apart}
         if max(rounds.values()) >= self.settings.leave_after:

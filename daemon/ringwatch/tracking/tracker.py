@@ -32,6 +32,11 @@ class _Outlook:
     def group(self) -> Group:
         return self.review.group
 
+    @property
+    def is_steady(self) -> bool:
+        moves = self.joining or self.review.leaving or self.review.apart
+        return not moves and self.sides == self.group.sides
+
 
 class Tracker:
     """Makes one run's changes. The groups that it is given are left untouched."""
@@ -62,6 +67,8 @@ class Tracker:
         for merging in self._mergers(outlooks):
             if merging[0].review.dissolves:
                 self._record(Change(Kind.DISSOLVED, replace(merging[0].group, ended_at=self._time)))
+            elif len(merging) == 1 and merging[0].is_steady:
+                self._groups[merging[0].group.id] = merging[0].group
             else:
                 self._update(*merging)
         for finding in sorted(self._news.groups, key=lambda finding: finding.accounts.members):
@@ -72,6 +79,9 @@ class Tracker:
 
     def _outlook(self, group: Group, support: Support, advanced: bool) -> _Outlook:
         extensions = self._news.extensions.get(group.id, ())
+        if not (extensions or support.candidates or group.runs_along):
+            sides = {**group.sides, **support.sides}
+            return _Outlook(self._patience.review(group, support), support, {}, sides)
         proposed = {member for finding, _ in extensions for member in finding.accounts.members}
         fits = {m: max(fit, 0) if m in proposed else fit for m, fit in support.members.items()}
         review = self._patience.review(group, replace(support, members=fits))
@@ -100,6 +110,8 @@ class Tracker:
         merging = {key: [outlook] for key, outlook in outlooks.items()}
         for key, outlook in outlooks.items():
             if not outlook.review.seen:
+                continue
+            if not outlook.joining and not self._live.shares_members(outlook.group):
                 continue
             staying = without(outlook.group.members, outlook.review.apart)
             grown = outlook.group.part((*staying, *outlook.joining))

@@ -8,21 +8,24 @@ from numpy.typing import NDArray
 
 from ringwatch.feeds.feed import View
 from ringwatch.feeds.id_index import NEVER
-from ringwatch.feeds.reporting import RECENT_BARS, count_reporting
 from ringwatch.feeds.returns.chart_data import returns_chart_data
+from ringwatch.feeds.returns.matrix import BarReturns, MatrixBuilder
+from ringwatch.feeds.returns.reporting import RECENT_BARS, count_reporting
 from ringwatch.feeds.returns.snapshot import ReturnsSnapshot
-
-# The codes that have a return in a bar, and those returns.
-BarReturns = tuple[NDArray[np.int32], NDArray[np.float32]]
 
 
 class ReturnsView(View[ReturnsSnapshot]):
     def __init__(
-        self, accounts: list[str], codes: NDArray[np.intp], bars: Mapping[int, BarReturns]
+        self,
+        accounts: list[str],
+        codes: NDArray[np.intp],
+        bars: Mapping[int, BarReturns],
+        matrices: MatrixBuilder,
     ) -> None:
         """The accounts are sorted, and so are the bars."""
         super().__init__(max(bars))
         self._accounts, self._codes, self._bars = accounts, codes, bars
+        self._matrices = matrices
 
     def reporting(self, time: int) -> int:
         bars = [codes for bar, (codes, _) in self._bars.items() if bar <= time][-RECENT_BARS:]
@@ -40,11 +43,8 @@ class ReturnsView(View[ReturnsSnapshot]):
         bars = np.array([bar for bar in self._bars if bar <= time], np.int64)
         if not len(bars):
             return None
-        accounts, column = self._accounts, np.zeros(self._codes.max() + 1, np.intp)
-        column[self._codes] = np.arange(len(accounts))
-        values = np.full((len(bars), len(accounts)), np.nan, np.float32)
-        for line, (codes, returns) in zip(values, self._bars.values(), strict=False):
-            line[column.take(codes)] = returns
+        accounts = self._accounts
+        values = self._matrices.build(self._codes, list(self._bars.values())[: len(bars)])
         updated, unseen = np.full(len(accounts), NEVER), np.arange(len(accounts))
         for bar, line in zip(bars[::-1], values[::-1], strict=True):
             if not len(unseen):

@@ -7,9 +7,10 @@ from ringwatch.feeds.feed import Changes, Feed, Key, Stored, Timing
 from ringwatch.feeds.id_index import IdIndexes
 from ringwatch.feeds.returns.bar_values import BarValues, Entries
 from ringwatch.feeds.returns.batch import ReturnBatch
+from ringwatch.feeds.returns.matrix import BarReturns, MatrixBuilder
 from ringwatch.feeds.returns.restatement import restated
 from ringwatch.feeds.returns.settings import ReturnsFeedSettings
-from ringwatch.feeds.returns.view import BarReturns, ReturnsView
+from ringwatch.feeds.returns.view import ReturnsView
 
 
 class ReturnsWindow(Feed[ReturnBatch]):
@@ -30,6 +31,7 @@ class ReturnsWindow(Feed[ReturnBatch]):
         self._dropped: list[Key] = []
         self._view: ReturnsView | None = None
         self._viewed: dict[int, BarReturns] = {}
+        self._matrices = MatrixBuilder()
         self._unviewed = set(self._bars)  # changed since the last view
 
     @property
@@ -76,7 +78,7 @@ class ReturnsWindow(Feed[ReturnBatch]):
             if (order := sorted(self._viewed)) != list(self._viewed):
                 self._viewed = {bar: self._viewed[bar] for bar in order}
             self._unviewed = set()
-            self._view = ReturnsView(*self.accounts.in_order(), self._viewed.copy())
+            self._view = ReturnsView(*self.accounts.in_order(), self._viewed.copy(), self._matrices)
         return self._view
 
     def take_changes(self) -> Changes:
