@@ -49,6 +49,12 @@ def test_a_later_load_hides_only_its_own_groups(watch):
     ]
 
 
+def test_a_ring_that_is_what_remains_of_a_held_back_crowd_is_announced_once(watch):
+    watch.sees(finding("abcdef", explained_by="they may just be funds of one sector"))
+    told = [line for _ in range(8) for line in watch.sees("abc")]
+    assert [line for line in told if not line.startswith("(")] == ["formed abc"]
+
+
 def test_a_ring_of_new_accounts_is_not_taken_for_a_load(watch):
     ring = EVERYONE.upper()
     assert watch.sees(ring, reporting=EVERYONE + ring) == [f"formed {ring}"]

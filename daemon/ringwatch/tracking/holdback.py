@@ -156,9 +156,11 @@ class Holdback:
         group = change.group
         before = (*without(group.members, change.joined), *change.left)
         reason = self.relations.explain(before, group.pattern)
-        if not reason and not set(group.announced).intersection(change.left or group.members):
+        concerned = change.left or (change.known if change.kind is Kind.MERGED else group.members)
+        known = *group.announced, *change.known
+        if not reason and set(known).isdisjoint(concerned):
             reason = "these accounts were never announced as members"
-        return Verdict(_announce(change, group.announced, group.hold or Hold.EVIDENCE), reason)
+        return Verdict(_announce(change, known, group.hold or Hold.EVIDENCE), reason)
 
 
 def related(group: Group, relations: Relations) -> str | None:

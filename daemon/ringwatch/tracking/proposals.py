@@ -43,7 +43,9 @@ class Matcher:
             overlaps = [
                 (group, shared)
                 for group, shared in overlaps
-                if 2 * shared > len(group.members) or group.announced or group.hold != Hold.EVIDENCE
+                if group.announced
+                or group.hold != Hold.EVIDENCE
+                or 2 * shared > len(group.members) - _apart(supports.get(group.id))
             ]
             continued = [group for group, shared in overlaps if 2 * shared > len(group.members)]
             explained = [_explained(g, accounts, supports, g in continued) for g, _ in overlaps]
@@ -67,6 +69,10 @@ class Matcher:
         if members == finding.accounts.members:
             return finding.margin
         return self.analysis.score([subset(finding.accounts, members)])[0].margin
+
+
+def _apart(support: Support | None) -> int:
+    return sum(fit < 0 for fit in support.members.values()) if support else 0
 
 
 def _explained(

@@ -244,9 +244,10 @@ class Tracker:
         return changes
 
 
-def _seniority(outlook: _Outlook) -> tuple[bool, int, int, str]:
+def _seniority(outlook: _Outlook) -> tuple[bool, int, bool, int, str]:
     group, review = outlook.group, outlook.review
-    return not review.seen, len(review.apart) - len(group.members), group.formed_at, group.id
+    staying = len(group.members) - len(review.apart)
+    return not review.seen, -staying, not group.announced, group.formed_at, group.id
 
 
 def _aligned(accounts: AccountSet, known: Mapping[str, str]) -> dict[str, str]:
