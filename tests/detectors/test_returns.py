@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from harness.returns_markets import Ring, account, analyse, market, snapshot
 from ringwatch.detectors.analysis import AccountSet, Context, Pattern, TooLittleData
+from ringwatch.detectors.returns.correlation import sign_evidence
 from ringwatch.detectors.returns.detector import ReturnsDetector
 from ringwatch.detectors.returns.settings import ReturnsSettings
 from ringwatch.feeds.snapshot import LeftOut
@@ -128,6 +129,17 @@ def test_equal_sizes_of_moves_with_random_signs_relate_no_one():
     assert not groups(returns)
 
 
+@pytest.mark.parametrize(("size", "bars"), [(2, 60), (4, 20)])
+def test_the_evidence_of_signs_is_about_a_p_value_whatever_the_sizes(size, bars):
+    rng = np.random.default_rng(size + bars)
+    sizes = np.abs(rng.standard_t(3, bars) + 0.5 * rng.standard_normal((size, bars)))
+    draws = (sizes * rng.choice([-1, 1], (20_000, size, bars))).astype(np.float32)
+    found = np.array([sign_evidence(draw, bars, 0.3) for draw in draws])
+    for chance in 0.01, 0.001:
+        assert np.mean(found >= -np.log(chance)) < 1.5 * chance
+    assert np.mean(found >= -np.log(0.01)) > 0.001
+
+
 def test_slow_moving_accounts_are_not_related():
     returns = np.random.default_rng(11).normal(0, 1e-5, (200, 250))
     for bar in range(1, 250):
@@ -144,7 +156,7 @@ def test_a_ring_of_new_accounts_is_news():
 
 
 def test_the_bar_to_pass_follows_the_budget_and_the_bar_spacing():
-    daily = snapshot(market(13, 100, 100, [Ring(range(5), 0.8)]))
+    daily = snapshot(market(13, 100, 100, [Ring(range(5), 0.9)]))
     minutes = replace(daily, bars=daily.bars[0] + 60_000 * np.arange(100))
 
     def margin(data, budget):

@@ -70,6 +70,31 @@ def test_nor_are_they_sent_while_the_history_is_still_short():
     assert not [alert for alert in alerts if not alert.held]
 
 
+def test_nor_are_they_sent_in_a_market_of_a_few_dozen():
+    """Their first ties come before the market has shown that ties pass, so a few still are."""
+    markets = [retail_market(seed, 40, 200, breadth=2, stocks=150)[0] for seed in range(10, 16)]
+    alerts = [alert for returns in markets for alert in replay(returns)]
+    added = [alert for alert in alerts if alert.kind in ("formed", "grew", "merged")]
+    assert len(added) > 30
+    assert sum(not alert.held for alert in added) <= 3
+
+
+@pytest.mark.parametrize(("accounts", "held"), [(25, True), (100, False)])
+def test_a_new_pair_is_sent_only_where_the_market_shows_that_pairs_are_rare(accounts, held):
+    returns = market(2, accounts, 160, [Ring(range(2), 0.97, 80)], styles=0)
+    (finding,) = analyse(returns).propose()
+    assert ("too small or too young" in (finding.explained_by or "")) == held
+
+
+def test_a_small_ring_of_diversified_funds_is_sent_though_the_market_also_has_such_strangers():
+    rng, customers = np.random.default_rng(0), retail_market(3, 200, 200, breadth=1.5)[0]
+    own = shocks(rng, 100, 200)
+    own[:4, 120:] = 0.9 * shocks(rng, 80) + 0.4 * own[:4, 120:]
+    index = customers.mean(axis=0)
+    funds = index * rng.uniform(0.8, 1.2, (100, 1)) + 0.15 * index.std() * own
+    assert groups(np.vstack([funds, customers])) == {Ring(range(4), 1).members}
+
+
 @pytest.mark.parametrize("short", [1, 30])
 def test_nor_are_they_with_those_who_are_short_of_the_same_stocks(short):
     returns, _ = retail_market(2, 300, 200, breadth=1.5, stocks=100)

@@ -20,11 +20,11 @@ from ringwatch.detectors.analysis import (
 )
 from ringwatch.detectors.returns.comparison import named_surprise
 from ringwatch.detectors.returns.evidence import describe
-from ringwatch.detectors.returns.lookalikes import fewest_members
 from ringwatch.detectors.returns.model import too_few_accounts
+from ringwatch.detectors.returns.panel import Signed
 from ringwatch.detectors.returns.positions import CommonPositions, explain_by_positions
-from ringwatch.detectors.returns.scores import Scores, Signed
-from ringwatch.detectors.returns.search import candidates, due_windows
+from ringwatch.detectors.returns.scores import Scores
+from ringwatch.detectors.returns.search import candidates, extent_due
 from ringwatch.detectors.returns.series import reasons
 from ringwatch.detectors.returns.settings import ReturnsSettings
 from ringwatch.detectors.returns.sides import possible_sides, signed, with_sides
@@ -66,10 +66,10 @@ class ReturnsAnalysis:
         scores, owners = self._scores, np.full(self._scores.accounts + 1, -1)
         for number, group in enumerate(self._context.known):
             owners[scores.rows(group.members)] = number
-        windows = due_windows(scores, self._context)
+        extent = extent_due(scores, self._context)
         trials, found = [], np.zeros(scores.accounts, bool)
         with serial_blas:
-            for accounts in candidates(scores, windows, owners, self._pool):
+            for accounts in candidates(scores, extent, owners, self._to_form, self._pool):
                 if trial := self._stable_part(accounts):
                     trials.append(trial)
             findings = []
@@ -95,13 +95,12 @@ class ReturnsAnalysis:
                 else:  # the last member has nobody to be with, unless the rest are merely late
                     members = dict.fromkeys(scores.names(accounts.rows) if idle else (), -1.0)
                 supports[number] = Support(members | dict.fromkeys(idle, -1.0), sides=group.sides)
-            nearby = scores.nearby([core for _, core in cores.values()])
-            for (number, (accounts, core)), near in zip(cores.items(), nearby, strict=True):
-                if (outside := (near.rows[:, None] != accounts.rows).all(axis=1)).any():
-                    supports[number] = with_candidates(
-                        *(scores, supports[number], core, near.only(outside)),
-                        *(self._to_join, self._settings.min_stability),
-                    )
+            nearness = scores.closeness([core for _, core in cores.values()])
+            for (number, parts), closeness in zip(cores.items(), nearness, strict=True):
+                supports[number] = with_candidates(
+                    *(scores, supports[number], *parts, closeness),
+                    *(self._to_join, self._settings.min_stability),
+                )
         return supports
 
     def score(self, sets: Sequence[AccountSet]) -> Sequence[Finding]:
@@ -162,15 +161,15 @@ class ReturnsAnalysis:
 
     def _stable_part(self, accounts: Signed) -> Trial | None:
         """What the bootstrap leaves of a candidate, if that passes the test."""
-        while len(accounts.rows) >= fewest_members(self._scores, accounts, self._to_form):
+        while len(accounts.rows) > 1:
             accounts = accounts.only(np.argsort(accounts.rows))
             trial = Trial(self._scores, accounts)
-            if trial.margin(self._to_form) < 0:
+            if not trial.is_beyond_chance(self._to_form):
                 break
             rivals, _ = nearest_outsiders(self._scores, accounts, trial.window)
             stabilities = stability(self._scores, accounts, rivals, trial.window)
             if stabilities.min() >= self._settings.min_stability:
-                return trial
+                return trial if trial.margin(self._to_form) >= 0 else None
             # The weakest may have dragged the others down.
             weak = min(np.median(stabilities), self._settings.min_stability)
             accounts = accounts.only((stabilities >= weak) & (stabilities > stabilities.min()))

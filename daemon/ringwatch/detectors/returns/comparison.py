@@ -12,8 +12,9 @@ from ringwatch.detectors.returns.correlation import (
     group_profile,
     sign_evidence,
 )
+from ringwatch.detectors.returns.panel import Signed
 from ringwatch.detectors.returns.regression import unit_rows
-from ringwatch.detectors.returns.scores import Scores, Signed
+from ringwatch.detectors.returns.scores import Scores
 from ringwatch.detectors.returns.significance import LOOKS, refitted_evidence, sides_charge
 
 _MARKET_SAMPLE = 1024
@@ -23,7 +24,7 @@ def named_surprise(scores: Scores, accounts: Signed) -> float:
     """The evidence, in the best window, by the weakest of the tests that a group must pass."""
     values, size = accounts.of(scores.values), len(accounts.rows)
     profile = group_profile(
-        values, everyone(values), scores.worth[accounts.rows].min(), scores.null
+        values, everyone(values), scores.panel.worth[accounts.rows].min(), scores.null
     )
     best = 0.0
     for step, window in enumerate(scores.null.windows.tolist()):

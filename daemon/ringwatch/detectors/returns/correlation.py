@@ -7,17 +7,13 @@ test window, and the four rows that are named below.
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ringwatch.detectors.returns.panel import NEARLY, SHORTEST_WINDOW, Mask, Null, leading
 from ringwatch.detectors.returns.regression import add
-from ringwatch.detectors.returns.scores import SHORTEST_WINDOW, Null
 from ringwatch.detectors.returns.series import mean_size
-from ringwatch.detectors.returns.ties import NEARLY
 from ringwatch_algorithms.alc.scores import Rows
 from ringwatch_algorithms.alc.search import Floats
 from ringwatch_algorithms.compiled import VECTORISE, kernel
-
-Mask = NDArray[np.bool_]
 
 # The correlation and its degrees of freedom inside the window, and in all the bars before it.
 CORRELATION, FREEDOM, EARLIER, EARLIER_FREEDOM = range(4)
@@ -27,7 +23,7 @@ _HIGHEST = 0.99  # rounding and softened outliers make a higher correlation mean
 
 @kernel()
 def everyone(rows: Rows) -> Mask:
-    return np.ones(len(rows), np.bool_)
+    return leading(len(rows), len(rows))
 
 
 @kernel()
@@ -182,7 +178,7 @@ def best_window(
 
     It takes a correlation of `new` if that is twice what came before, and otherwise of `standing`,
     which is given for each window that counts. Chance is reckoned from about as high a correlation
-    as the earlier bars show.
+    as the earlier bars show, if they show one clearly.
     """
     best, most, best_is_tight = 0, -1.0, False
     for step in range(len(standing)):
@@ -191,7 +187,8 @@ def best_window(
         arrived = profile[EARLIER_FREEDOM, step] < 1 and step < profile.shape[1] - 1
         is_tight = mean >= (new if arrived or 2 * (earlier + 2 * error) <= mean else standing[step])
         if is_tight or not best_is_tight:
-            found = evidence(size, mean, profile[FREEDOM, step], max(earlier - error, 0.0))
+            usual = earlier - (2 * error) ** 2 / earlier if earlier > 2 * error else 0.0
+            found = evidence(size, mean, profile[FREEDOM, step], usual)
             if found > most or is_tight > best_is_tight:
                 best, most, best_is_tight = step, found, is_tight
     return best, most, best_is_tight
@@ -261,10 +258,11 @@ def sign_evidence(scores: Rows, window: int, correlation: float) -> float:
     """Evidence against random signs, which holds whatever the sizes of the moves are.
 
     Each member in turn bets on its sign from the members before it. If signs are coin tosses, each
-    bet is fair, so the winnings reach W with a probability of at most 1 / W.
+    bet is fair, so the winnings reach W with a probability of at most 1 / W. Most that do so
+    overshoot, so it is lower by about the spread of their logarithm (Bahadur and Rao).
     """
     rho = min(max(correlation, 0.0), _HIGHEST**5)
-    total, winnings = np.zeros(window), 0.0
+    total, winnings, variance = np.zeros(window), 0.0, 0.0
     for member in range(len(scores)):
         row, squares, moves = scores[member, scores.shape[1] - window :], 1e-9, 0
         for bar in range(window):
@@ -273,6 +271,8 @@ def sign_evidence(scores: Rows, window: int, correlation: float) -> float:
         slope = 2 * weight / (1 - member * rho * weight)
         for bar in range(window):
             odds = slope * total[bar] * row[bar] * scale
-            winnings += math.log(2 / (1 + math.exp(min(-odds, 50.0))))
+            chance = 1 / (1 + math.exp(min(-odds, 50.0)))
+            winnings += math.log(2 * chance)
+            variance += chance * (1 - chance) * odds * odds
             total[bar] += row[bar] * scale
-    return winnings
+    return winnings + math.log(1 + 2 * math.pi * variance) / 2 * (winnings > 0)

@@ -38,14 +38,19 @@ class ReturnsDetector:
         needed = min(settings.min_bars, settings.history)
         if snapshot is None or bars < needed:
             raise TooLittleData(f"There are {bars} bars of returns, and a run needs {needed}.")
-        known = {place_of(snapshot, member) for group in context.known for member in group.members}
+        fitted = fitted_bars(snapshot.bars, settings)
+        fitted_to = snapshot.bars[fitted][-1]
+        known = {
+            place_of(snapshot, member)
+            for group in context.known
+            for member in group.members
+            if group.joined_at.get(member, 0) < fitted_to
+        }
         grouped = np.array(sorted(known), np.int64)
         interest = most_interest(snapshot.bars)
         with serial_blas:
             series = usable_series(snapshot.values, max(settings.windows), interest)
-            model = self._model(
-                snapshot.values[fitted_bars(snapshot.bars, settings)], grouped, interest
-            )
+            model = self._model(snapshot.values[fitted], grouped, interest)
             # Most of the market may have come or gone since the last grid time.
             if model is None or 2 * np.isin(model.columns, series.columns).mean() < 1:
                 model = fit_model(snapshot.values, grouped, interest, settings)

@@ -8,8 +8,9 @@ import numpy as np
 from ringwatch.bars import format_short, format_time
 from ringwatch.detectors.analysis import Evidence
 from ringwatch.detectors.returns.onset import Onset
+from ringwatch.detectors.returns.panel import Signed
 from ringwatch.detectors.returns.regression import unit_rows
-from ringwatch.detectors.returns.scores import Scores, Signed
+from ringwatch.detectors.returns.scores import Scores
 from ringwatch.detectors.returns.sides import side_labels
 from ringwatch.detectors.returns.stability import nearest_outsiders, stability
 from ringwatch_algorithms.alc import scores as library

@@ -10,69 +10,99 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import bdtrc
 
-from ringwatch.detectors.returns.correlation import evidence
-from ringwatch.detectors.returns.onset import Onset
-from ringwatch.detectors.returns.regression import unit_rows
-from ringwatch.detectors.returns.scores import SHORTEST_WINDOW, Scores, Signed
+from ringwatch.detectors.returns.correlation import everyone, evidence, sum_of
+from ringwatch.detectors.returns.onset import Onset, onset
+from ringwatch.detectors.returns.panel import LARGEST_SEED, SHORTEST_WINDOW, Signed, count
+from ringwatch.detectors.returns.passing_ties import Lookalikes
+from ringwatch.detectors.returns.regression import add, cosine, unit_rows
+from ringwatch.detectors.returns.scores import Scores
 from ringwatch_algorithms.alc.scores import Rows
+from ringwatch_algorithms.compiled import kernel
 
 # Of the accounts that follow a stock, the shares that by chance came at one time, and are close.
 _CAME_TOGETHER, _CLOSE = 1 / 3, 2 / 3
+_YEAR_OF_BARS = 250
 _CHANCES = 3  # that each tie gets, as its holders come and go
-STORED = math.log(3.5)  # the evidence at which a group is still stored, and held back
 
 
 class Rarity(NamedTuple):
-    """Evidence, in nats, against the market's own rate of such groups."""
+    """Minus the logarithm of how many such groups the market gives in a bar."""
 
     to_send: float
-    to_store: float  # being large with few followers counts here too
+    to_store: float  # being large with few followers counts too; above zero, it is held back
 
 
-def fewest_members(scores: Scores, group: Signed, needed: float) -> float:
-    """The size under which such a group could not be stored, even if all came together."""
-    if not scores.model.lookalike_share or len(group.rows) < 2 or group.has_sides:
-        return 2
-    return max((min(needed, STORED) + math.log(_rate(scores))) / -math.log(_CAME_TOGETHER), 2)
+def worth_completing(scores: Scores, seed: Signed, needed: float) -> bool:
+    """Whether a seed may be part of a group that is rare enough to send."""
+    if not (lookalikes := scores.model.lookalikes):
+        return True
+    values, null = seed.of(scores.values), scores.null
+    fewest = 2 + (needed + math.log(_rate(scores, lookalikes))) / -math.log(_chance(lookalikes))
+    began = onset(values, null.standing[-1], null.tight)
+    window = scores.bars - began.bar
+    if came_together(values, window, began) + 1 >= min(fewest, LARGEST_SEED):
+        return True
+    if seed.has_sides and not lookalikes.opposed and _opposed(scores, seed, window) > 0:
+        return True
+    return _diversified(scores, seed)
 
 
 def rarity(scores: Scores, group: Signed, window: int, began: Onset) -> Rarity:
-    if not scores.model.lookalike_share:
+    lookalikes = scores.model.lookalikes
+    if not lookalikes or _diversified(scores, group):
         return Rarity(math.inf, math.inf)
-    values, together = group.of(scores.values), 0
-    if began.earliest >= SHORTEST_WINDOW:
-        half = _fits(values[:, -window:]) / 2
-        before = _fits(values[:, began.earliest - SHORTEST_WINDOW : began.earliest])
-        after = _fits(values[:, began.bar : began.bar + SHORTEST_WINDOW])
-        together = int(np.sum((before < half) & (half < after)))
+    values = group.of(scores.values)
     similarities = np.abs(scores.similarities(values.sum(axis=0), window))
     similarities[group.rows] = 0
     by_luck = math.sqrt(2 * math.log(scores.accounts) / scores.degrees_of_freedom(window))
     followers = len(values) + int(np.sum(similarities > math.tanh(by_luck)))
-    chances = bdtrc([together - 1, len(values) - 1], followers, [_CAME_TOGETHER, _CLOSE])
-    new, large = (-np.log(chances * _rate(scores) + 1e-300)).tolist()
+    # Any tie begins with two accounts, so only the rest are a coincidence.
+    beyond_pair = np.array([came_together(values, window, began), len(values)]) - 2
+    chances = bdtrc(beyond_pair - 1, followers - 2, [_chance(lookalikes), _CLOSE])
+    new, large = (-np.log(chances * _rate(scores, lookalikes) + 1e-300)).tolist()
     # A stock's holders and one who is short of it are two sides too, but very uneven ones.
     even = 2 * abs(group.signs.sum()) < len(values) == followers
     to_send = new
-    if even and not scores.model.opposed_share:
+    if even and not lookalikes.opposed:
         to_send = max(new, _opposed(scores, group, window))
     return Rarity(to_send, max(to_send, large))
 
 
-def _rate(scores: Scores) -> float:
+def _rate(scores: Scores, lookalikes: Lookalikes) -> float:
     """About how many chances passing ties have in each bar."""
-    return float(_CHANCES * scores.model.lookalike_share * scores.accounts / scores.bars)
+    return float(_CHANCES * min(lookalikes.rate, 1 / scores.bars) * scores.accounts / 2)
 
 
-def _fits(values: Rows) -> Rows:
-    units = unit_rows(np.ascontiguousarray(values), values.shape[1])
-    fits: Rows = np.vecdot(units, unit_rows(units.sum(axis=0) - units, values.shape[1]))
-    return fits
+def _chance(lookalikes: Lookalikes) -> float:
+    """That one more account came at about the same time. It is less where ties are few."""
+    return min(_YEAR_OF_BARS * lookalikes.rate, _CAME_TOGETHER)
+
+
+def _diversified(scores: Scores, group: Signed) -> bool:
+    return 2 * count(scores.diversified[group.rows]) > len(group.rows)
+
+
+@kernel()
+def came_together(values: Rows, window: int, began: Onset) -> int:
+    """How many members fit the rest just after the group began, and did not just before."""
+    if began.earliest < SHORTEST_WINDOW:
+        return 0
+    before = slice(began.earliest - SHORTEST_WINDOW, began.earliest)
+    after, lately = slice(began.bar, began.bar + SHORTEST_WINDOW), slice(-window, values.shape[1])
+    rest, together = sum_of(values, everyone(values)), 0
+    for member in range(len(values)):
+        row = values[member]
+        add(rest, row, -1.0)
+        half = cosine(row[lately], rest[lately]) / 2
+        if cosine(row[before], rest[before]) < half < cosine(row[after], rest[after]):
+            together += 1
+        add(rest, row, 1.0)
+    return together
 
 
 def _opposed(scores: Scores, group: Signed, window: int) -> float:
     """The evidence that one side loses as the other gains, which holders of stocks do not."""
     units = unit_rows(group.of(scores.returns), window)
-    sides = np.array([units[group.signs == sign].sum(axis=0) for sign in (1, -1)])
-    found = evidence(2.0, float(_fits(sides)[0]), scores.degrees_of_freedom(window), 0.0)
+    one, other = (units[group.signs == sign].sum(axis=0) for sign in (1, -1))
+    found = evidence(2.0, float(cosine(one, other)), scores.degrees_of_freedom(window), 0.0)
     return found - 2 * math.log(scores.accounts)

@@ -8,7 +8,6 @@ from ringwatch.detectors.returns.correlation import (
     CORRELATION,
     FREEDOM,
     PLAUSIBLE,
-    Mask,
     best_window,
     doubt,
     everyone,
@@ -18,10 +17,19 @@ from ringwatch.detectors.returns.correlation import (
     member_fits,
     member_profiles,
 )
+from ringwatch.detectors.returns.panel import (
+    COPY,
+    NEARLY,
+    Mask,
+    Null,
+    Panel,
+    Signed,
+    count,
+    leading,
+    worth_of,
+)
 from ringwatch.detectors.returns.regression import dot, unit_rows
-from ringwatch.detectors.returns.scores import Null, Scores, Signed
 from ringwatch.detectors.returns.series import Indices
-from ringwatch.detectors.returns.ties import COPY, NEARLY
 from ringwatch_algorithms.alc.scores import Rows
 from ringwatch_algorithms.alc.search import Floats
 from ringwatch_algorithms.compiled import VECTORISE, kernel
@@ -31,12 +39,25 @@ _GLANCE = 32  # bars
 _DROPPED_AT_ONCE = 4  # one in this many
 
 
-def counted_bars(scores: Scores, accounts: Signed, core: Mask) -> Mask:
-    """One that sits in cash while the core trades on has left. If all do, nothing is known."""
-    moved, reported = scores.values[accounts.rows] != 0, scores.reported(accounts.rows)
-    sat_out = reported & (moved[core].sum(axis=0) >= min(2, core.sum() - 1))
-    sat_out[:, 1:] &= reported[:, :-1]  # a gap costs the next bar too
-    return np.asarray(moved | sat_out)
+@kernel()
+def member_ties(panel: Panel, accounts: Signed, values: Rows, core: Mask) -> Floats:
+    """Each account's tie to the core, over the bars that count.
+
+    One that sits in cash while the core trades on has left. If all do, nothing is known.
+    """
+    bars, enough = values.shape[1], min(2, count(core) - 1)
+    trading, counted = np.zeros(bars, np.float32), np.empty(values.shape, np.bool_)
+    for member in range(len(values)):
+        for bar in range(bars if core[member] else 0):
+            trading[bar] += np.float32(values[member, bar] != 0)
+    for member in range(len(values)):
+        raw = panel.reported[:, panel.columns[accounts.rows[member]]]
+        for bar in range(bars):
+            counted[member, bar] = values[member, bar] != 0
+            if not counted[member, bar] and trading[bar] >= enough:
+                # A gap costs the next bar too.
+                counted[member, bar] = not math.isnan(raw[bar] + raw[max(bar - 1, 0)])
+    return member_profiles(values, core, counted, worth_of(panel, accounts), panel.null)
 
 
 @kernel()
@@ -53,9 +74,10 @@ def least_fit(correlation: float, size: float, tight: float) -> float:
 @kernel(fastmath=VECTORISE)
 def originals(scores: Rows) -> Indices:
     """For each row, the first of which it has always been a copy, as a share class is."""
-    units, firsts = unit_rows(scores, scores.shape[1]), np.arange(len(scores))
+    units, firsts = unit_rows(scores, scores.shape[1]), np.empty(len(scores), np.int64)
     glances = unit_rows(scores, min(_GLANCE, scores.shape[1]))
     for row in range(len(scores)):
+        firsts[row] = row
         for other in range(row):
             unlike = firsts[other] != other or dot(glances[row], glances[other]) < COPY**4
             if not unlike and dot(units[row], units[other]) >= COPY:
@@ -79,8 +101,8 @@ def _drop_weakest(inside: Mask, strength: Floats, suspects: int) -> None:
 def complete(scores: Rows, worth: Floats, inside: Mask, null: Null) -> None:
     """Bring `inside` all the rows that fit its sum, then drop those that do not pay their way."""
     threshold, strength, additions = member_threshold(null), np.zeros(len(scores)), 2
-    while np.sum(inside) > 1:
-        size, failing = float(np.sum(inside)), 0
+    while count(inside) > 1:
+        size, failing = float(count(inside)), 0
         profile = group_profile(scores, inside, 1.0, null)
         step, _, is_tight = best_window(profile, size, null.tight, null.standing)
         least = NEARLY * least_fit(profile[CORRELATION, step], size - 1, null.tight)
@@ -114,21 +136,24 @@ def strongest_part(scores: Rows, needed: float, null: Null) -> Mask:
     loosened, step = loosening(scores, 1.0, null)
     if loosened < PLAUSIBLE:
         return inside
-    best, most = np.zeros(size, np.bool_), needed
-    while np.sum(inside) > 1:
-        left, profile = int(np.sum(inside)), group_profile(scores, inside, 1.0, null)
+    best, most = leading(size, 0), needed
+    while count(inside) > 1:
+        left, profile = count(inside), group_profile(scores, inside, 1.0, null)
         mean, freedom = profile[CORRELATION, step], profile[FREEDOM, step]
         found = evidence(float(left), mean, freedom, 0.0) - log_choices(size, left) - math.log(size)
         if mean >= null.tight and found > most:
-            best, most = inside.copy(), found
+            most = found
+            for row in range(size):
+                best[row] = inside[row]
         _drop_weakest(inside, member_fits(scores, inside, inside, step, null)[0], left)
     return best
 
 
 @kernel()
-def member_doubts(scores: Rows, counted: Mask, worth: Floats, core: Mask, null: Null) -> Floats:
-    """For each row, the evidence that it has left the core, less its fit to break ties."""
-    ties, doubts = member_profiles(scores, core, counted, worth, null), np.empty(len(scores))
-    for row in range(len(scores)):
-        doubts[row] = doubt(ties[row], 2.0, null.tight, null.tight)[0] - ties[row, CORRELATION, 0]
+def member_doubts(panel: Panel, accounts: Signed, values: Rows, core: Mask) -> Floats:
+    """For each account, the evidence that it has left the core, less its fit to break ties."""
+    ties, tight = member_ties(panel, accounts, values, core), panel.null.tight
+    doubts = np.empty(len(values), np.float64)
+    for row in range(len(values)):
+        doubts[row] = doubt(ties[row], 2.0, tight, tight)[0] - ties[row, CORRELATION, 0]
     return doubts

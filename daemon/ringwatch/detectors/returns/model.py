@@ -10,19 +10,15 @@ from functools import lru_cache
 import numpy as np
 
 from ringwatch.detectors.returns.factors import beyond_market, factor_weights
+from ringwatch.detectors.returns.passing_ties import Lookalikes, find_lookalikes
 from ringwatch.detectors.returns.regression import bar_scales, tamed, to_scores
 from ringwatch.detectors.returns.series import Indices, usable_series
 from ringwatch.detectors.returns.settings import ReturnsSettings
-from ringwatch.detectors.returns.ties import (
-    FEWEST_ACCOUNTS,
-    least_tied,
-    lookalike_shares,
-    survey_ties,
-)
+from ringwatch.detectors.returns.ties import FEWEST_ACCOUNTS, least_tied, survey_ties
 from ringwatch_algorithms.alc.scores import Rows
 from ringwatch_algorithms.alc.search import Floats
 
-_REFIT_BARS = 16
+_REFITS = 8  # as the history passes through the window, and as it first doubles in length
 _SAMPLE = 1024
 _BROAD_FACTORS = 10
 
@@ -35,10 +31,7 @@ class Model:
     windows: list[int]
     standing: Floats  # by window, the correlation that stands out from the usual closest tie
     copies_are_common: bool
-    # The share of accounts that have been tied to another for a while, and are no longer. It is 0
-    # if they are so few that they could be rings that have ended.
-    lookalike_share: float
-    opposed_share: float  # the same for ties of opposite sign, as where some sell short
+    lookalikes: Lookalikes | None
 
 
 def too_few_accounts(accounts: int, settings: ReturnsSettings) -> str | None:
@@ -60,7 +53,7 @@ def measured_windows(settings: ReturnsSettings, bars: int) -> list[int]:
 
 def fitted_bars(bars: Indices, settings: ReturnsSettings) -> slice:
     """The bars up to the last grid time, less those that will be gone before the next."""
-    step = min(_REFIT_BARS, settings.history // _REFIT_BARS)
+    step = min(1 << (2 * len(bars) // _REFITS).bit_length() - 1, settings.history // _REFITS)
     cells = bars // (step * int(np.diff(bars).min()))
     end = int(np.searchsorted(cells, cells[-1])) + 1
     if end < settings.min_bars:
@@ -85,24 +78,24 @@ def fit_model(
     scores = beyond_market(rows, market) if settings.max_factors else rows.copy()
     to_scores(scores, bar_scales(scores[free]))
 
-    share, opposed = lookalike_shares(rows, scores, market, free)
+    lookalikes = find_lookalikes(scores, columns)
     windows = measured_windows(settings, len(returns))
     columns, rows, ties = columns[free], rows[free], survey_ties(scores[free], windows, settings)
     kept, most = ties.untied, settings.max_factors
-    if share:  # further components would be parts of single stocks
+    if lookalikes:  # further components would be parts of single stocks
         most = min(most, _BROAD_FACTORS)
     if 2 * kept.sum() < FEWEST_ACCOUNTS:
         kept, most = np.ones(len(rows), bool), min(most, 1)
     weights, loadings = factor_weights(rows[kept], most)
     return Model(
-        columns[kept], weights, loadings, windows, ties.standing, ties.many_copies, share, opposed
+        columns[kept], weights, loadings, windows, ties.standing, ties.many_copies, lookalikes
     )
 
 
 def no_model(columns: Indices) -> Model:
     """For a market too small to estimate. Its accounts can still be looked at as they are."""
     weights, loadings = np.ones(len(columns), np.float32), np.zeros((0, len(columns)), np.float32)
-    return Model(columns, weights, loadings, [1], np.ones(1), False, 0.0, 0.0)
+    return Model(columns, weights, loadings, [1], np.ones(1), False, None)
 
 
 @lru_cache(maxsize=1)

@@ -4,8 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ringwatch.detectors.returns.correlation import PLAUSIBLE, bar_sums, everyone, log_ratio
-from ringwatch.detectors.returns.scores import SHORTEST_WINDOW
+from ringwatch.detectors.returns.correlation import (
+    PLAUSIBLE,
+    bar_sums,
+    everyone,
+    log_ratio,
+    total_of,
+)
+from ringwatch.detectors.returns.panel import SHORTEST_WINDOW
 from ringwatch_algorithms.alc.scores import Rows
 from ringwatch_algorithms.alc.search import Floats
 from ringwatch_algorithms.compiled import kernel
@@ -20,24 +26,29 @@ class Onset(NamedTuple):
     from_start: bool
 
 
+@kernel()
 def onset(scores: Rows, standing: float, tight: float) -> Onset:
     """A rise from a correlation that was already `standing` is not a beginning."""
     sums = bar_sums(scores, everyone(scores))
-    first = int(np.argmax(sums[2] > 0))
-    gains = _gains(sums, float(len(scores)), standing)
-    best = int(gains.argmax())
-    always_tight = sums[0].sum() >= tight * sums[1].sum()
+    gains, best, first = _gains(sums, float(len(scores)), standing), 0, 0
+    for bar in range(len(gains) - 1, -1, -1):
+        best = bar if gains[bar] >= gains[best] else best
+        first = bar if sums[2, bar] > 0 else first
+    always_tight = total_of(sums[0]) >= tight * total_of(sums[1])
     if gains[best] <= (2 * PLAUSIBLE if always_tight else 0):
         return Onset(first, first, first, first < SHORTEST_WINDOW)
-    plausible = np.flatnonzero(gains >= gains[best] - PLAUSIBLE)
-    return Onset(best, int(plausible[0]), int(plausible[-1]), False)
+    earliest = latest = best
+    for bar in range(len(gains)):
+        if gains[bar] >= gains[best] - PLAUSIBLE:
+            earliest, latest = min(earliest, bar), max(latest, bar)
+    return Onset(best, earliest, latest, False)
 
 
 @kernel()
 def _gains(sums: Rows, size: float, standing: float) -> Floats:
     """By bar, the log-likelihood ratio of a rise there over one correlation throughout."""
     gains = np.zeros(sums.shape[1])
-    cross, most, bars = np.sum(sums[0]), np.sum(sums[1]) + 1e-6, np.sum(sums[2])
+    cross, most, bars = total_of(sums[0]), total_of(sums[1]) + 1e-6, total_of(sums[2])
     steady = bars * log_ratio(size, max(cross / most, 0.0), 0.0)
     cross_before, most_before, bars_before = 0.0, 1e-9, 0.0
     for bar in range(len(gains) - SHORTEST_WINDOW // 2):

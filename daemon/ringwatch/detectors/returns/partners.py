@@ -5,16 +5,14 @@ compared on those, 32 bars to an instruction, and only a pair that looks close i
 """
 
 import math
-from typing import Any
 
 import numpy as np
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from ringwatch.detectors.returns.regression import dot
 from ringwatch_algorithms.alc.scores import Rows
-from ringwatch_algorithms.compiled import VECTORISE, kernel
+from ringwatch_algorithms.compiled import VECTORISE, bit_count, kernel
 from ringwatch_algorithms.pool import Pool
 
 Bits = NDArray[np.uint32]
@@ -58,13 +56,6 @@ def _later_partners(
     return partners, strengths
 
 
-def _population_count(context: Any, word: Any) -> Any:
-    return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
-
-
-_count_bits: Any = intrinsic(_population_count)
-
-
 @kernel(fastmath=VECTORISE)
 def _search_stripe(
     top: int, units: Rows, large: Bits, signs: Bits, least: int, partners: Partners, strengths: Rows
@@ -83,7 +74,7 @@ def _search_stripe(
                 for column in range(width):
                     both = np.uint32(own_large & their_large[column])
                     against = np.uint32(both & (own_signs ^ their_signs[column]))
-                    agreement[column] += _count_bits(both) - 2 * np.int32(_count_bits(against))
+                    agreement[column] += bit_count(both) - 2 * np.int32(bit_count(against))
             for column in range(-(-width // 64) * 64):
                 flags[column] = (agreement[column] >= limit) | (agreement[column] <= -limit)
                 agreement[column] = 0
@@ -100,7 +91,7 @@ def _search_stripe(
                 bits = words[hits[hit]]
                 while bits:
                     rest = bits & (bits - np.uint64(1))
-                    lowest = np.int64(_count_bits((bits ^ rest) - np.uint64(1)))
+                    lowest = np.int64(bit_count((bits ^ rest) - np.uint64(1)))
                     other, bits = start + 8 * hits[hit] + lowest // 8, rest
                     strength = abs(dot(units[row], units[other]))
                     if strength > strengths[row - top, -1]:

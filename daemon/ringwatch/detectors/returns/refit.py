@@ -18,6 +18,7 @@ from ringwatch.detectors.returns.correlation import (
     shortfall,
     total_of,
 )
+from ringwatch.detectors.returns.panel import ACCRUALS, NEARLY, SHORTEST_WINDOW, Factors
 from ringwatch.detectors.returns.regression import (
     add,
     allow_for_gaps,
@@ -25,9 +26,7 @@ from ringwatch.detectors.returns.regression import (
     gram_schmidt,
     soften,
 )
-from ringwatch.detectors.returns.scores import ACCRUALS, Factors
 from ringwatch.detectors.returns.series import count_moves, mean_size
-from ringwatch.detectors.returns.ties import NEARLY
 from ringwatch_algorithms.alc.scores import Rows
 from ringwatch_algorithms.compiled import VECTORISE, kernel
 
@@ -82,8 +81,11 @@ def refit(returns: Rows, factors: Factors, window: int) -> tuple[float, float, f
     sums, errors = bar_sums(left, everyone(left)), bar_sums(shared, everyone(left))
     freedom = max(total_of(sums[2]) - used, 0.0)
     most = total_of(sums[1]) + 1e-9
-    expected = min(max(total_of(errors[0]) * freedom / window / most, 0.0), NEARLY)
-    return total_of(sums[0]) / most, freedom, expected
+    correlation, by_chance = total_of(sums[0]) / most, 0.0
+    for factor in range(used):  # a ring's own moves fit the factors a little, too
+        by_chance += float(dot(basis[factor, window:], basis[factor, window:])) / _FAINT**2
+    expected = (total_of(errors[0]) * freedom / most - correlation * by_chance) / window
+    return correlation, freedom, min(max(expected, 0.0), NEARLY)
 
 
 @kernel()
@@ -110,11 +112,21 @@ def refit_doubt(returns: Rows, factors: Factors, window: int, seen: float, tight
     window or in a later part of it."""
     most, longest = 0.0, window
     while window >= len(factors.returns) + _SPARE_BARS:
-        correlation, freedom, _ = refit(returns, factors, window)
+        correlation, freedom, expected = refit(returns, factors, window)
+        expected *= freedom / window  # the loadings of a short window are too rough to trust fully
+        correlation = (correlation - expected) / (1 - expected)
         seen = min(seen, correlation) if window == longest else seen
-        most = max(most, shortfall(float(len(returns)), correlation, freedom, seen, tight, tight))
+        below = max(tight, NEARLY**2 * seen)
+        most = max(most, shortfall(float(len(returns)), correlation, freedom, seen, tight, below))
         window = 3 * window // 4
     return most
+
+
+@kernel()
+def lately_survives(returns: Rows, factors: Factors, tight: float) -> bool:
+    """Whether the fit leaves them tight in about the fewest bars that can show it."""
+    window = len(factors.returns) + SHORTEST_WINDOW
+    return refit(returns, factors, min(window, returns.shape[1]))[0] >= tight
 
 
 def confirmation(returns: Rows, factors: Factors, window: int, seen: float, tight: float) -> float:

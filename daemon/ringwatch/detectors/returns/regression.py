@@ -24,8 +24,8 @@ def loadings(rows: Rows, basis: Rows) -> Rows:
     return result
 
 
-def residuals(rows: Rows, basis: Rows) -> Rows:
-    result = loadings(rows, basis) @ basis
+def residuals(rows: Rows, basis: Rows, out: Rows | None = None) -> Rows:
+    result: Rows = np.matmul(loadings(rows, basis), basis, out=out)
     _subtract_from(rows, result)
     return result
 
@@ -100,6 +100,25 @@ def unit_rows(rows: Rows, window: int) -> Rows:
         for bar in range(window):
             units[account, bar] = row[bar] * scale
     return units
+
+
+@kernel(fastmath=VECTORISE)
+def cosines(rows: Rows, series: Rows, start: int, end: int) -> Rows:
+    """Each row's correlation with a series, in some bars."""
+    result = np.empty(len(rows), np.float32)
+    for account in range(len(rows)):
+        result[account] = cosine(rows[account, start:end], series[start:end])
+    return result
+
+
+@kernel(fastmath=VECTORISE, forceinline=True)
+def cosine(first: Rows, second: Rows) -> np.float32:
+    cross, one, other = np.float32(0), np.float32(1e-12), np.float32(1e-12)
+    for place in range(len(first)):
+        cross += first[place] * second[place]
+        one += first[place] * first[place]
+        other += second[place] * second[place]
+    return np.float32(cross / np.sqrt(one * other))
 
 
 @kernel(fastmath=VECTORISE, forceinline=True)

@@ -1,19 +1,28 @@
 """One run's residual scores, and how much evidence their bars can hold."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from ringwatch.detectors.analysis import Members
 from ringwatch.detectors.returns.model import Model, measured_windows
+from ringwatch.detectors.returns.panel import (
+    ACCRUALS,
+    SHORTEST_WINDOW,
+    Factors,
+    Mask,
+    Null,
+    Panel,
+    Signed,
+)
 from ringwatch.detectors.returns.regression import (
+    add,
     bar_scales,
+    cosines,
     loadings,
     orthonormal,
     residuals,
@@ -26,50 +35,12 @@ from ringwatch.detectors.returns.settings import ReturnsSettings
 from ringwatch.feeds.returns.snapshot import ReturnsSnapshot
 from ringwatch.feeds.snapshot import place_of
 from ringwatch_algorithms.alc.scores import Rows
-from ringwatch_algorithms.alc.search import Floats
-from ringwatch_algorithms.compiled import kernel
+from ringwatch_algorithms.compiled import VECTORISE, kernel
 
-SHORTEST_WINDOW = 12
-ACCRUALS = 2
 _WINDOW_STEP = 1.15
-_BACKGROUND_ACCOUNTS = 200
+_BACKGROUND_ACCOUNTS = 256
+_UNSEEN_ERROR = 2.0  # as variance: the loadings are estimates too, and the sample may have changed
 _CHUNK = 4096  # accounts; keeps the intermediate results in cache
-
-
-class Null(NamedTuple):
-    """What chance gives in each trailing window in which groups are tested."""
-
-    windows: Indices
-    excess: Floats  # the variance of a chance correlation beyond that of independent bars
-    standing: Floats  # the correlation that a long-standing group needs
-    tight: float  # the correlation that a new one needs
-    accounts: int
-
-
-class Factors(NamedTuple):
-    returns: Rows  # one factor a row, after ACCRUALS rows that are known exactly
-    errors: Rows  # by bar, the standard error of an estimated factor's return
-
-
-class Signed(NamedTuple):
-    """Accounts, each with 1 or -1 for its side."""
-
-    rows: Indices
-    signs: Rows
-
-    def only(self, chosen: Indices | NDArray[np.bool_]) -> "Signed":
-        return Signed(self.rows[chosen], self.signs[chosen])
-
-    def plus(self, others: "Signed") -> "Signed":
-        return Signed(np.append(self.rows, others.rows), np.append(self.signs, others.signs))
-
-    def of(self, matrix: Rows) -> Rows:
-        """Their rows of a matrix, all turned to one side."""
-        return matrix[self.rows] * self.signs[:, None]
-
-    @property
-    def has_sides(self) -> bool:
-        return bool(self.signs.min() != self.signs.max())
 
 
 class Scores:
@@ -87,45 +58,49 @@ class Scores:
         self._row_of_column[self.columns] = np.arange(self.accounts)
 
         self._sample_rows = rows = self._row_of_column[model.columns]
-        sample = self.returns[rows] * (rows >= 0)[:, None]
+        sample = self.returns.take(rows, axis=0)
+        sample[rows < 0] = 0
         self._scales = scales = bar_scales(sample)
         sample = tamed(sample, scales)
         self._cross_sections = np.multiply(sample.T, model.weights, order="C")
         factors = self._returns_of(self._cross_sections)
-        basis = orthonormal(factors / scales)
-        left = residuals(sample, basis) * model.weights[:, None]
-        if model.lookalike_share:  # taking more than the market would hide who follows which stock
-            basis = basis[: ACCRUALS + 1]
-        noise = bar_scales(left)
-        # With orthonormal loadings, each factor's return is off by about one account's noise.
-        spare = np.count_nonzero(left) * max(1 - len(model.loadings) / max(len(left), 1), 0.5)
-        errors = noise * scales * math.sqrt(np.square(left / noise).sum() / max(spare, 1))
-        self._factors = Factors(factors, errors)
+        whole = orthonormal(factors / scales)
+        # Among lookalikes, taking more than the market would hide who follows which stock.
+        basis = whole[: ACCRUALS + 1] if model.lookalikes else whole
         self.values = np.empty_like(self.returns)
         for start in range(0, self.accounts, _CHUNK):
-            part = residuals(tamed(self.returns[start : start + _CHUNK], scales), basis)
-            to_scores(part, noise)
-            self.values[start : start + _CHUNK] = part
+            part = slice(start, start + _CHUNK)
+            residuals(tamed(self.returns[part], scales), basis, self.values[part])
+        left = self.values.take(rows, axis=0) if basis is whole else residuals(sample, whole)
+        left *= (model.weights * (rows >= 0))[:, None]
+        noise = bar_scales(left)
+        # With orthonormal loadings, each factor's return is off by about one account's noise.
+        spare = max(1 - len(model.loadings) / max(len(left), 1), 0.5)
+        spare *= self.moves[rows[rows >= 0]].sum()
+        left /= noise
+        errors = noise * scales * math.sqrt(_UNSEEN_ERROR * np.vdot(left, left) / max(spare, 1))
+        self.factors = Factors(factors, errors)
+        to_scores(self.values, noise)
         self._background = self.values[rows[rows >= 0][:_BACKGROUND_ACCOUNTS]]
         # An account with a short history loses more of each bar to its own fit than most do.
-        self.worth: Floats = np.clip(
-            (1 - len(basis) / self.moves.clip(1)) / (1 - len(basis) / self.bars), 0.01, 1
-        )
+        worth = (1 - len(basis) / self.moves.clip(1)) / (1 - len(basis) / self.bars)
 
         windows = _test_windows(*self.measured)
-        excess = np.interp(windows, self.measured, [self._excess(w) for w in self.measured])
+        excesses = [_excess(self.background(window), window) for window in self.measured]
+        excess = np.interp(windows, self.measured, excesses)
         standing = np.interp(windows, model.windows, model.standing)
         tight = settings.min_correlation
         self.null = Null(windows, excess, standing.clip(tight), tight, self.accounts)
+        reported = np.ascontiguousarray(snapshot.values).view()
+        reported.flags.writeable = False  # or each kernel would be compiled for both kinds
+        self.panel = Panel(self.values, worth.clip(0.01, 1), reported, self.columns, self.null)
 
     def factors_without(self, rows: Indices) -> Factors:
         """The factors as the rest of the market shows them."""
-        inside = np.zeros(self.accounts + 1, bool)
-        inside[rows] = True
-        inside = inside[self._sample_rows]
+        inside = (self._sample_rows == rows[:, None]).any(axis=0)
         if not inside.any():
-            return self._factors
-        return self._factors._replace(returns=self._returns_of(self._cross_sections * ~inside))
+            return self.factors
+        return self.factors._replace(returns=self._returns_of(self._cross_sections * ~inside))
 
     def _returns_of(self, cross_sections: Rows) -> Rows:
         """A mean return, and interest that accrues by the calendar, are factors too."""
@@ -141,9 +116,6 @@ class Scores:
     def names(self, rows: Indices) -> Members:
         return tuple(self.snapshot.accounts[column] for column in self.columns[rows].tolist())
 
-    def reported(self, rows: Indices) -> NDArray[np.bool_]:
-        return np.ascontiguousarray(~np.isnan(self.snapshot.values.T[self.columns[rows]]))
-
     def degrees_of_freedom(self, window: int) -> float:
         """How many independent bars a window is worth, for a typical account."""
         return float(1 / (1 / window + self.null.excess[self.null.windows.searchsorted(window)]))
@@ -152,41 +124,71 @@ class Scores:
     def units(self) -> dict[int, Rows]:
         return {window: unit_rows(self.values, window) for window in self.measured}
 
+    @cached_property
+    def diversified(self) -> Mask:
+        """Those whose moves follow the market so closely that no one stock can rule them.
+
+        In every window, what the market leaves of them is under a third of what it leaves of the
+        usual account with passing ties.
+        """
+        lookalikes, factors = self.model.lookalikes, self.factors.returns[ACCRUALS:]
+        rows = self._row_of_column[lookalikes.columns] if lookalikes else np.zeros(0, np.int64)
+        result = np.full(self.accounts, len(factors) > 0 and (rows >= 0).any())
+        for window in self.searched if result.any() else ():
+            left = 1 - cosines(self.returns, factors[0], self.bars - window, self.bars) ** 2
+            result &= left < np.median(left[rows[rows >= 0]]) / 3**2
+        return result
+
     def similarities(self, total: Rows, window: int) -> Rows:
         """Every account's correlation with a series, in the last bars."""
-        units = self.units[window] if window in self.units else unit_rows(self.values, window)
-        return np.asarray(units @ unit_rows(total[None], window)[0])
+        return cosines(self.values, total, self.bars - window, self.bars)
 
-    def nearby(self, groups: Sequence[Signed]) -> list[Signed]:
-        """For each group, the outsiders that chance would seldom bring so close to its sum."""
-        totals = np.array([group.of(self.values).sum(axis=0) for group in groups])
-        deviations, found = -ndtri(min(1 / self.accounts, 0.1) / 2), []
+    def closeness(self, groups: Sequence[Signed]) -> Iterator[Rows]:
+        """For each group, every account's strongest correlation with its sum in any window.
+
+        It is scaled so that chance seldom brings any account as close as 1.
+        """
+        deviations = -ndtri(min(1 / self.accounts, 0.1) / 2)
         at_once = max(_CHUNK * _CHUNK // 4 // self.accounts, 1)
         for start in range(0, len(groups), at_once):
-            part = totals[start : start + at_once]
+            part = groups[start : start + at_once]
+            rows, signs = map(np.concatenate, zip(*part, strict=True))
+            totals = _sums(self.values, rows, signs, np.array([len(each.rows) for each in part]))
             closest = np.zeros((len(part), self.accounts), np.float32)
             for window, units in self.units.items():
                 floor = math.tanh(deviations / math.sqrt(self.degrees_of_freedom(window)))
-                sums = unit_rows(part, window) / np.float32(max(floor, 0.7 * self.null.tight))
+                sums = unit_rows(totals, window) / np.float32(max(floor, 0.7 * self.null.tight))
                 _keep_larger(closest, sums @ units.T)
-            for group, similarities in zip(groups[start:], closest, strict=False):
-                similarities[group.rows] = 0
-                rows = np.flatnonzero(np.abs(similarities) >= 1)
-                found.append(Signed(rows, np.sign(similarities[rows])))
-        return found
+            yield from closest
 
     def background(self, window: int) -> Rows:
         """The correlations of pairs of accounts from the estimation set."""
         units = unit_rows(self._background, window)
-        return (units @ units.T).take(_pairs(len(units)))
+        return (units[::2] @ units[1::2].T).ravel()
 
-    def _excess(self, window: int) -> float:
-        """What faint factors, memory and shared volatility add to the spread of correlations."""
-        pairs = self.background(window)
-        if len(pairs) < 2:
-            return 0.0
-        spread = float(np.minimum(np.square(pairs - pairs.mean()), 9 / window).mean())
-        return max(spread - (1 + math.sqrt(2 / len(pairs))) / window, 0.0)
+
+@kernel(fastmath=VECTORISE)
+def _excess(pairs: Rows, window: int) -> float:
+    """What faint factors, memory and shared volatility add to the spread of correlations."""
+    if len(pairs) < 2:
+        return 0.0
+    mean, spread, most = np.float32(0), np.float32(0), np.float32(9 / window)
+    for pair in range(len(pairs)):
+        mean += pairs[pair] / np.float32(len(pairs))
+    for pair in range(len(pairs)):
+        square = (pairs[pair] - mean) * (pairs[pair] - mean)
+        spread += square if square < most else most
+    return max(float(spread) / len(pairs) - (1 + math.sqrt(2 / len(pairs))) / window, 0.0)
+
+
+@kernel()
+def _sums(values: Rows, rows: Indices, signs: Rows, sizes: Indices) -> Rows:
+    totals, place = np.zeros((len(sizes), values.shape[1]), np.float32), 0
+    for group in range(len(sizes)):
+        for _ in range(sizes[group]):
+            add(totals[group], values[rows[place]], signs[place])
+            place += 1
+    return totals
 
 
 @kernel()
@@ -195,11 +197,6 @@ def _keep_larger(kept: Rows, others: Rows) -> None:
         for column in range(kept.shape[1]):
             old, new = kept[row, column], others[row, column]
             kept[row, column] = new if abs(new) > abs(old) else old
-
-
-@cache
-def _pairs(accounts: int) -> Indices:
-    return np.flatnonzero(np.tri(accounts, k=-1))
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,54 +15,74 @@ from ringwatch.detectors.returns.correlation import (
     log_choices,
     log_ratio,
 )
+from ringwatch.detectors.returns.lookalikes import worth_completing
 from ringwatch.detectors.returns.members import (
     complete,
-    counted_bars,
     loosening,
     member_doubts,
     originals,
     strongest_part,
 )
+from ringwatch.detectors.returns.panel import (
+    COPY,
+    LARGEST_SEED,
+    Mask,
+    Null,
+    Panel,
+    Signed,
+    count,
+    leading,
+    those,
+    turned,
+    with_nearby,
+    worth_of,
+)
 from ringwatch.detectors.returns.partners import Partners, find_partners
 from ringwatch.detectors.returns.regression import dot
-from ringwatch.detectors.returns.scores import Null, Scores, Signed
+from ringwatch.detectors.returns.scores import Scores
 from ringwatch.detectors.returns.series import Indices
-from ringwatch.detectors.returns.ties import COPY
 from ringwatch_algorithms.alc.scores import Rows
 from ringwatch_algorithms.alc.search import Floats
 from ringwatch_algorithms.compiled import VECTORISE, kernel
 from ringwatch_algorithms.pool import Pool
 
-_LARGEST_SEED = 6
+
+class Extent(NamedTuple):
+    """How much of the market a run searches."""
+
+    windows: list[int]
+    thorough: bool  # it also looks for groups that could only be held back
 
 
-def due_windows(scores: Scores, context: Context) -> list[int]:
-    """The windows to search. One that is n times the shortest changes n times as slowly, so it is
-    searched at every n-th grid time, unless older bars have changed."""
+def extent_due(scores: Scores, context: Context) -> Extent:
+    """A window that is n times the shortest changes n times as slowly, so it is searched at every
+    n-th grid time, unless older bars have changed."""
     bars, before, changed = scores.snapshot.bars, context.previous_time, context.changed_from
     if before is None or changed is None or changed <= before:
-        return scores.searched
-    steps = {w: w // scores.searched[0] * int(np.diff(bars).min()) for w in scores.searched}
-    return [w for w, step in steps.items() if context.time // step != before // step]
+        return Extent(scores.searched, True)
+    spacing = int(np.diff(bars).min())
+    steps = {window: window // scores.searched[0] * spacing for window in scores.searched}
+    step = scores.searched[0] * spacing
+    if context.time // step != before // step:
+        return Extent(scores.searched, True)
+    return Extent([w for w, step in steps.items() if context.time // step != before // step], False)
 
 
-def candidates(scores: Scores, windows: list[int], owners: Indices, pool: Pool) -> Iterator[Signed]:
+def candidates(
+    scores: Scores, extent: Extent, owners: Indices, needed: float, pool: Pool
+) -> Iterator[Signed]:
     """Sets in which every member fits the rest, from the most promising seed down.
 
     `owners` numbers the known group that each account is in, or is -1. A seed takes at most one
     member of each, and a set that is mostly of one is left to that group's own test of newcomers.
     """
-    seeds = _seeds(scores, windows, owners, pool)
-    tried = np.zeros(scores.accounts, bool)
-    for seed, nearby in zip(seeds, scores.nearby(seeds), strict=True):
-        if tried[seed.rows].all():
-            continue
-        found = _completed(scores, seed, nearby)
-        tried[found.rows] = True
-        known = np.bincount(owners[found.rows] + 1)[1:].max(initial=0)
-        if known >= max(2, len(found.rows) / 2) or len(found.rows) < 2:
-            continue
-        if len((found := _current(scores, found)).rows) > 1:
+    seeds = _seeds(scores, extent.windows, owners, pool)
+    if not extent.thorough:
+        seeds = [seed for seed in seeds if worth_completing(scores, seed, needed)]
+    tried, copies_count = np.zeros(scores.accounts, bool), not scores.model.copies_are_common
+    for seed, closeness in zip(seeds, scores.closeness(seeds), strict=True):
+        found = _candidate(scores.panel, seed, closeness, owners, tried, copies_count, needed)
+        if len(found.rows):
             yield found
 
 
@@ -69,7 +90,7 @@ def _seeds(scores: Scores, windows: list[int], owners: Indices, pool: Pool) -> l
     if scores.searched[-1] in windows:  # the whole history makes do with that one's partners
         windows = sorted({*windows, scores.bars})
     shape = len(windows), scores.accounts
-    rows = np.full((*shape, _LARGEST_SEED), -1)
+    rows = np.full((*shape, LARGEST_SEED), -1)
     signs, promise = np.ones(rows.shape, np.float32), np.zeros(shape)
     for index, window in enumerate(windows):
         units, freedom = scores.units[window], scores.degrees_of_freedom(window)
@@ -89,37 +110,78 @@ def _seeds(scores: Scores, windows: list[int], owners: Indices, pool: Pool) -> l
         )
     order = np.flatnonzero(promise > -PLAUSIBLE)
     order = order[np.argsort(-promise.ravel()[order], kind="stable")]
-    rows, signs = rows.reshape(-1, _LARGEST_SEED)[order], signs.reshape(-1, _LARGEST_SEED)[order]
+    rows, signs = rows.reshape(-1, LARGEST_SEED)[order], signs.reshape(-1, LARGEST_SEED)[order]
     kept = _tight_and_distinct(scores.values, rows, signs, scores.null)
-    return [Signed(rows[seed], signs[seed]).only(rows[seed] >= 0) for seed in np.flatnonzero(kept)]
+    return [Signed(rows[n, :size], signs[n, :size]) for n, size in enumerate(kept.tolist()) if size]
 
 
-def _completed(scores: Scores, seed: Signed, nearby: Signed) -> Signed:
+@kernel()
+def _candidate(
+    panel: Panel,
+    seed: Signed,
+    closeness: Rows,
+    owners: Indices,
+    tried: Mask,
+    copies_count: bool,
+    needed: float,
+) -> Signed:
+    """What a seed grows into. It is empty if that is known already, or is plainly too weak."""
+    nobody, null, fresh = those(seed, leading(len(seed.rows), 0)), panel.null, False
+    for row in seed.rows:
+        fresh |= not tried[row]
+    if not fresh:
+        return nobody
+    found = _completed(panel, with_nearby(seed, closeness), len(seed.rows), copies_count)
+    known = 0
+    for row in found.rows:
+        tried[row], fellows = True, 0
+        for place in range(len(found.rows) if owners[row] >= 0 else 0):
+            fellows += owners[found.rows[place]] == owners[row]
+        known = max(known, fellows)
+    if known >= max(2, len(found.rows) / 2) or len(found.rows) < 2:
+        return nobody
+    found = _current(panel, found)
+    size = len(found.rows)
+    if size < 2:
+        return nobody
+    values = turned(panel.values, found)
+    profile = group_profile(values, everyone(values), 1.0, null)
+    most = best_window(profile, float(size), null.tight, null.standing)[1]
+    return found if most - log_choices(null.accounts, size) >= needed else nobody
+
+
+@kernel()
+def _completed(panel: Panel, accounts: Signed, seeded: int, copies_count: bool) -> Signed:
     """Copies vouch for each other in any company, so the first stands in for the rest."""
-    accounts = seed.plus(nearby)
-    values = accounts.of(scores.values)
-    firsts = originals(values)
-    distinct = np.flatnonzero(firsts == np.arange(len(firsts)))
-    inside, values = distinct < len(seed.rows), values[distinct]
-    complete(values, scores.worth[accounts.rows[distinct]], inside, scores.null)
-    chosen = np.zeros(len(firsts), bool)
-    if inside.sum() > 1:
-        chosen[distinct[inside]] = True
-    else:
-        chosen[0] = not scores.model.copies_are_common
-    return accounts.only(chosen[firsts])
+    firsts = originals(turned(panel.values, accounts))
+    chosen = leading(len(firsts), 0)
+    for place in range(len(firsts)):
+        chosen[place] = firsts[place] == place
+    distinct = those(accounts, chosen)
+    inside = leading(len(distinct.rows), count(chosen[:seeded]))
+    complete(turned(panel.values, distinct), worth_of(panel, distinct), inside, panel.null)
+    alone, number = count(inside) < 2, 0
+    for place in range(len(firsts)):
+        if firsts[place] == place:
+            chosen[place] = copies_count and not place if alone else inside[number]
+            number += 1
+        chosen[place] = chosen[firsts[place]]
+    return those(accounts, chosen)
 
 
-def _current(scores: Scores, accounts: Signed) -> Signed:
+@kernel()
+def _current(panel: Panel, accounts: Signed) -> Signed:
     """Those whose recent bars do not speak against what their older ones show."""
-    values, worth = accounts.of(scores.values), scores.worth[accounts.rows]
-    core = strongest_part(values, 3 * PLAUSIBLE, scores.null)
-    if not core.any():
-        if loosening(values, scores.null.tight, scores.null)[0] > PLAUSIBLE:
-            return accounts.only(core)
-        core = ~core
-    doubts = member_doubts(values, counted_bars(scores, accounts, core), worth, core, scores.null)
-    return accounts.only(doubts < 1.5 * PLAUSIBLE)
+    values, null = turned(panel.values, accounts), panel.null
+    core = strongest_part(values, 3 * PLAUSIBLE, null)
+    if not count(core):
+        if loosening(values, null.tight, null)[0] > PLAUSIBLE:
+            return those(accounts, core)
+        core = everyone(values)
+    doubts = member_doubts(panel, accounts, values, core)
+    for place in range(len(core)):
+        core[place] = doubts[place] < 1.5 * PLAUSIBLE
+    return those(accounts, core)
 
 
 @kernel(fastmath=VECTORISE)
@@ -136,14 +198,16 @@ def _grow_seeds(
 ) -> None:
     """Grow a seed from each account. Its promise is its evidence less the charge for the search."""
     accounts, width = partners.shape
-    crosses, taken = np.zeros(width), np.zeros(width, np.bool_)
-    charges = [log_choices(accounts, min(size, accounts)) for size in range(_LARGEST_SEED + 1)]
+    crosses, taken = np.zeros(width), leading(width, 0)
+    charges = np.zeros(LARGEST_SEED + 1)
+    for size in range(len(charges)):
+        charges[size] = log_choices(accounts, min(size, accounts))
     for account in range(accounts):
         near, seed, size, total = partners[account], seeds[account], 1, 0.0
         seed[0], score, promise[account], best_size = account, -charges[1], -math.inf, 1
         for place in range(width):
             crosses[place], taken[place] = 0, near[place] < 0
-        while size < _LARGEST_SEED:
+        while size < LARGEST_SEED:
             newest, chosen = seed[size - 1], -1
             for place in range(width):
                 other = near[place]
@@ -165,18 +229,18 @@ def _grow_seeds(
                 promise[account], best_size = score, size
             if score < before - PLAUSIBLE:
                 break
-        for place in range(best_size, _LARGEST_SEED):
+        for place in range(best_size, LARGEST_SEED):
             seed[place] = -1
 
 
 @kernel()
 def _tight_and_distinct(scores: Rows, seeds: Indices, signs: Rows, null: Null) -> Indices:
-    """1 for each seed that is tight in some window, and not mostly of accounts in better ones."""
+    """Each seed's size, or 0 if it is tight in no window or is mostly of better ones' accounts."""
     kept, used = np.zeros(len(seeds), np.int64), np.zeros(len(scores), np.int64)
-    rows = np.empty((_LARGEST_SEED, scores.shape[1]), np.float32)
+    rows = np.empty((LARGEST_SEED, scores.shape[1]), np.float32)
     for index in range(len(seeds)):
         size, repeated = 0, 0
-        while size < _LARGEST_SEED and seeds[index, size] >= 0:
+        while size < LARGEST_SEED and seeds[index, size] >= 0:
             size, repeated = size + 1, repeated + used[seeds[index, size]]
         if 2 * repeated > size:
             continue
@@ -184,7 +248,7 @@ def _tight_and_distinct(scores: Rows, seeds: Indices, signs: Rows, null: Null) -
             for bar in range(scores.shape[1]):
                 rows[place, bar] = scores[seeds[index, place], bar] * signs[index, place]
         profile = group_profile(rows[:size], everyone(rows[:size]), 1.0, null)
-        kept[index] = best_window(profile, float(size), null.tight, null.standing)[2]
+        kept[index] = size * best_window(profile, float(size), null.tight, null.standing)[2]
         for place in range(size):
-            used[seeds[index, place]] |= kept[index]
+            used[seeds[index, place]] |= kept[index] > 0
     return kept

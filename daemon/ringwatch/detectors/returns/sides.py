@@ -6,15 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from ringwatch.detectors.analysis import AccountSet, Pattern
+from ringwatch.detectors.returns.panel import Signed, those
 from ringwatch.detectors.returns.regression import unit_rows
-from ringwatch.detectors.returns.scores import Scores, Signed
+from ringwatch.detectors.returns.scores import Scores
 
 
 def signed(scores: Scores, accounts: AccountSet) -> Signed:
     """Those of the accounts that are being compared, on the sides that they are given."""
     rows, sides = scores.rows(accounts.members), accounts.sides
     signs = np.array([-1 if sides.get(each) == "b" else 1 for each in accounts.members], np.float32)
-    return Signed(rows, signs).only(rows >= 0)
+    return those(Signed(rows, signs), rows >= 0)
 
 
 def possible_sides(scores: Scores, accounts: Signed) -> Iterator[Signed]:

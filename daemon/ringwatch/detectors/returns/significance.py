@@ -18,11 +18,13 @@ from ringwatch.detectors.returns.correlation import (
     shared_volatility,
     sign_evidence,
 )
-from ringwatch.detectors.returns.lookalikes import STORED, Rarity, rarity
+from ringwatch.detectors.returns.lookalikes import Rarity, came_together, rarity
 from ringwatch.detectors.returns.members import originals
 from ringwatch.detectors.returns.onset import Onset, onset
+from ringwatch.detectors.returns.panel import Signed
+from ringwatch.detectors.returns.passing_ties import too_little_seen
 from ringwatch.detectors.returns.refit import confirmation
-from ringwatch.detectors.returns.scores import Scores, Signed
+from ringwatch.detectors.returns.scores import Scores
 
 LOOKS = 3.0  # overlapping windows count as this many separate chances for one given tie
 # How many accounts may share the sizes of one account's moves, and how many if they did before.
@@ -46,7 +48,7 @@ class Trial:
         self.tested = accounts.only(distinct) if 1 < distinct.sum() < len(values) else accounts
         self.values = values if self.tested is accounts else values[distinct]
         self.size, null = len(self.values), scores.null
-        worth = scores.worth[self.tested.rows].min()
+        worth = scores.panel.worth[self.tested.rows].min()
         self.profile = group_profile(self.values, everyone(self.values), worth, null)
         self.step, self.evidence, self.is_tight = best_window(
             self.profile,
@@ -62,7 +64,7 @@ class Trial:
         """The evidence that is left once every group of every size has been paid for."""
         accounts, size = self.scores.accounts, self.size
         groups = log_choices(accounts, size)
-        strangers = shared_volatility(self.values, self.window) < 2  # standard errors
+        strangers = shared_volatility(self.values, self.window) < 3  # standard errors
         peers = VOLATILITY_PEERS if strangers else _FAMILIAR_PEERS
         among_peers = min(groups, math.log(accounts) + (size - 1) * math.log(peers))
         signs = sign_evidence(self.values, self.window, self.correlation)
@@ -74,16 +76,23 @@ class Trial:
         least = min(self.evidence - groups, beyond_faint - groups, signs - among_peers)
         return least - math.log(size * (size - 1)) - sides_charge(self.tested)
 
+    def is_beyond_chance(self, needed: float) -> bool:
+        """The conditions that a part of the set is unlikely to meet if the whole does not."""
+        strong = self.is_tight and self.surprise >= needed
+        return strong and self._rarity.to_store >= min(needed, 0)
+
     def margin(self, needed: float) -> float:
         """By how many nats the set passes. Below zero, the first condition that it fails."""
         margin, tight = self.surprise - needed, self.scores.null.tight
         if margin < 0:
             return margin
-        if not self.is_tight or doubt(self.profile, float(self.size), tight, tight)[0] > PLAUSIBLE:
+        if not self.is_beyond_chance(needed):
             return -1.0
-        if self._rarity.to_store < min(needed, STORED):
+        if doubt(self.profile, float(self.size), tight, tight)[0] > PLAUSIBLE:
             return -1.0
-        confirmed = refitted_evidence(self.scores, self.tested, self.window, self.correlation)
+        # A fit across a change of exposures would suit neither the old ones nor the new.
+        window = min(self.window, self.scores.bars - self.onset.bar)
+        confirmed = refitted_evidence(self.scores, self.tested, window, self.correlation)
         return margin if confirmed >= needed + self.size else -1.0
 
     def ordinary_because(self, needed: float) -> str | None:
@@ -91,7 +100,15 @@ class Trial:
             return "such ties come and go in this market, as they do among holders of one stock"
         if self.scores.model.copies_are_common and self.onset.from_start:
             return "many accounts in this market have always had a copy, as holders of one stock do"
+        if too_little_seen(self.scores.accounts, self.scores.bars) and self._came_singly():
+            return "the market is too small or too young to show that such ties are rare in it"
         return None
+
+    def _came_singly(self) -> bool:
+        """Whether one account's move into a stock that the others held would give the same."""
+        if self.accounts.has_sides or self.onset.from_start:
+            return False
+        return self.size == 2 or came_together(self.values, self.window, self.onset) < 2
 
     @cached_property
     def _rarity(self) -> Rarity:

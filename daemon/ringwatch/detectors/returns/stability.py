@@ -9,8 +9,9 @@ import zlib
 import numpy as np
 
 from ringwatch.detectors.returns.members import originals
+from ringwatch.detectors.returns.panel import Signed
 from ringwatch.detectors.returns.regression import unit_rows
-from ringwatch.detectors.returns.scores import Scores, Signed
+from ringwatch.detectors.returns.scores import Scores
 from ringwatch_algorithms.alc import consensus
 from ringwatch_algorithms.alc.bootstrap import draw_samples
 from ringwatch_algorithms.alc.scores import Rows

@@ -1,31 +1,25 @@
 """How closely a market's accounts are tied anyway, once the market itself is taken out."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import stdtrit
 
-from ringwatch.detectors.returns.factors import beyond_market
-from ringwatch.detectors.returns.regression import unit_rows
+from ringwatch.detectors.returns.panel import COPY, FEWEST_GROUPS, NEARLY, Mask
+from ringwatch.detectors.returns.partners import Partners, find_partners
+from ringwatch.detectors.returns.regression import dot, unit_rows
+from ringwatch.detectors.returns.series import Indices
 from ringwatch.detectors.returns.settings import ReturnsSettings
 from ringwatch_algorithms.alc.scores import Rows
 from ringwatch_algorithms.alc.search import Floats
 from ringwatch_algorithms.compiled import kernel
-
-Mask = NDArray[np.bool_]
+from ringwatch_algorithms.pool import ThreadPool
 
 FEWEST_ACCOUNTS = 15  # with fewer, the market cannot be told from a ring
-COPY = 0.95  # the correlation, over the whole history, of two accounts that count as one
-NEARLY = 0.85  # a correlation is measured roughly, so this share of a level is as good as it
-_PROBES = 256  # accounts from which a share of the market is estimated
+_MARKET_SAMPLE = 256
 # An unusual tie is this share of the way from the usual one to 1, and so many times as far above
 # the usual one as the lower quartile is below it.
 _ABOVE_USUAL, _SPREADS = 1 / 3, 2.5
-_SPELL, _TIED, _APART = 30, 0.8, 0.3  # bars, and correlations over them
-# Rings are rare. What these shares of the accounts do, in so many separate groups, is ordinary.
-_MANY_LOOKALIKES, _MANY_COPIES, _FEWEST_GROUPS = 0.03, 0.15, 3
+_MANY_COPIES = 0.15  # the share of the accounts from which copies are ordinary
 
 
 class Ties(NamedTuple):
@@ -36,7 +30,10 @@ class Ties(NamedTuple):
 
 def least_tied(rows: Rows) -> Rows:
     """The half of some rows that is least like any other. A ring would bend the market's mean."""
-    closest = _ties(rows[:_PROBES]).max(axis=1)
+    units = unit_rows(rows[:_MARKET_SAMPLE], rows.shape[1])
+    ties = units @ units.T
+    np.fill_diagonal(ties, 0)
+    closest = ties.max(axis=1)
     return rows[np.flatnonzero(closest <= np.median(closest))]
 
 
@@ -45,79 +42,48 @@ def survey_ties(scores: Rows, windows: list[int], settings: ReturnsSettings) -> 
 
     A sector is thus a factor if the market is full of such sectors, and a ring never is.
     """
-    bars, tight = scores.shape[1], settings.min_correlation
-    whole, oldest = _ties(scores), _ties(scores[:, : bars // 3])
-    originals = np.where(whole.max(axis=1) >= COPY, (whole >= COPY).argmax(axis=1), len(whole))
-    single = originals > np.arange(len(whole))
-    untied, standing = single.copy(), np.zeros(len(windows))
+    bars, pool = scores.shape[1], ThreadPool(1)
+    originals, single = np.arange(len(scores)), np.arange(len(scores))
+    while True:  # an account may have more copies than partners
+        whole = unit_rows(scores[single], bars)
+        partners = find_partners(whole, bars, pool)
+        firsts = _first_copies(whole, partners)
+        originals[single] = single[firsts]
+        if (is_first := firsts == np.arange(len(single))).all():
+            break
+        single = single[is_first]
+    scores = scores[single]
+    oldest = unit_rows(np.ascontiguousarray(scores[:, : bars // 3]), bars // 3)
+    untied, standing = np.zeros(len(originals), bool), np.zeros(len(windows))
+    untied[single] = True
     for index, window in enumerate(windows):
-        ties = _ties(scores[:, -window:]) if window < bars else whole
-        closest = _closest(ties, oldest, single)
-        standing[index] = settings.standing_correlation or _unusual(closest[0, single])
-        unusual = standing[index] if ties is whole else np.inf, _unusual(closest[1, single])
-        floors = np.maximum(unusual, tight)
-        tied = (closest >= floors[:, None]) & single
-        for kind, more in enumerate(tied):
-            # A large ring's loosest members are closest to its tighter ones.
-            follows = (closest[kind] >= NEARLY * floors[kind]) & single & ~more
-            room = 2 * more.sum()  # a few tight pairs must not take a whole sector with them
-            while more.any() and (room := room - more.sum()) >= 0:
-                untied &= ~more
-                more = follows & (_closest(ties, oldest, more)[kind] == closest[kind])
-                follows &= ~more
-    many = len(np.unique(originals[~single])) >= _FEWEST_GROUPS and np.mean(~single) >= _MANY_COPIES
-    return Ties(untied, standing, bool(many))
+        units = unit_rows(scores, window) if window < bars else whole
+        near = find_partners(units, window, pool) if window < bars else partners
+        closest, to_whom = _closest(units, oldest, near)
+        standing[index] = settings.standing_correlation or _unusual(closest[0])
+        new = _set_apart(closest[1], to_whom[1], None, settings.min_correlation)
+        untied[single[new]] = False
+        if units is whole:
+            old = _set_apart(closest[0], to_whom[0], standing[index], settings.min_correlation)
+            untied[single[old]] = False
+    copied = np.delete(originals, single)
+    many = len(np.intersect1d(copied, single)) >= FEWEST_GROUPS
+    return Ties(untied, standing, many and len(copied) >= _MANY_COPIES * len(originals))
 
 
-def lookalike_shares(rows: Rows, scores: Rows, market: Rows, free: Mask) -> tuple[float, float]:
-    """The shares of accounts that moved with, and against, another for a while. Each is 0 unless
-    that is ordinary.
-
-    Strangers who hold the same stock are tied until one sells. Rings and sectors stay tied. Copies
-    show it soonest, and count even in tracked groups, which may be just such strangers.
-    """
-    bars = rows.shape[1]
-    long, short = min(_SPELL, bars // 2), min(_SPELL // 2, bars // 4)
-    spells = [scores[free, end - long : end] for end in range(bars, long - 1, -long)]
-    parts = [slice(end - short, end) for end in range(bars, short - 1, -short)]
-    brief = [beyond_market(np.ascontiguousarray(rows[:, p]), market[:, p]) for p in parts]
-    # Real industries also draw together now and then, though never as closely as copies.
-    share = _passing_share(spells, _TIED, 1)
-    share = max(share * (share >= 3 * _MANY_LOOKALIKES), _passing_share(brief, COPY, 1))
-    return share, share and max(_passing_share(spells, _TIED, -1), _passing_share(brief, COPY, -1))
-
-
-def _passing_share(spells: list[Rows], tied: float, sign: int) -> float:
-    """Of ties in an earlier spell that are gone in the first, which is the latest."""
-    accounts, window = spells[0].shape
-    spells = [
-        unit_rows(spell, window) * (2 * np.count_nonzero(spell, axis=1) > window)[:, None]
-        for spell in map(np.ascontiguousarray, spells)
-    ]
-    # Chance may give a tenth of the share that counts.
-    t = float(stdtrit(window - 2, _MANY_LOOKALIKES / 10 / accounts / len(spells)))
-    tight = max(-t / math.sqrt(window - 2 + t * t), tied)
-    ended: set[int] = set()
-    groups: set[int] = set()  # each by its first account
-    for units in spells[1:]:
-        first, second = np.divmod(
-            np.flatnonzero(sign * units[:_PROBES] @ units.T >= tight), accounts
-        )
-        ties = sign * np.array([np.vecdot(other[first], other[second]) for other in spells])
-        ties[ties == 0] = 1  # a spell in which one was absent does not part them
-        loosest = np.sort(ties, axis=0)[: len(spells) // 2].mean(axis=0)
-        apart = first[(ties[0] < _APART) & (loosest < _APART / 2)]
-        ended.update(apart.tolist())
-        groups.update(second[first.searchsorted(apart)].tolist())
-    share = len(ended) / min(accounts, _PROBES)
-    return share if share >= _MANY_LOOKALIKES and len(groups) >= _FEWEST_GROUPS else 0.0
-
-
-def _ties(scores: Rows) -> Rows:
-    units = unit_rows(np.ascontiguousarray(scores), scores.shape[1])
-    ties = units @ units.T.copy()  # numpy is slow to mirror a symmetric product
-    np.fill_diagonal(ties, 0)
-    return ties
+def _set_apart(closest: Rows, to_whom: Indices, unusual: float | None, tight: float) -> Mask:
+    """Those whose tie is unusual, and a large ring's looser members, who are closest to them."""
+    if unusual is None:  # a large ring raises what is usual, so its tightest members go first
+        unusual = _unusual(closest[closest > 0])
+        unusual = _unusual(closest[(closest > 0) & (closest < unusual)])
+    floor = max(unusual, tight)
+    apart = more = closest >= floor
+    room = more.sum()  # a few tight pairs must not take a whole sector with them
+    while (more := (closest >= NEARLY * floor) & ~apart & more[to_whom]).any():
+        if (room := room - more.sum()) < 0:
+            break
+        apart = apart | more
+    return apart
 
 
 def _unusual(ties: Rows) -> float:
@@ -129,15 +95,28 @@ def _unusual(ties: Rows) -> float:
 
 
 @kernel()
-def _closest(ties: Rows, oldest: Rows, counted: Mask) -> Rows:
-    """Each account's closest tie to a `counted` one, and the closest that has at least doubled."""
-    result = np.zeros((2, len(ties)), np.float32)
-    closest, risen = result[0], result[1]
-    for other in range(len(ties)):
-        now, then = ties[other], oldest[other]
-        for account in range(len(ties) if counted[other] else 0):
-            tie, before = abs(now[account]), abs(then[account])
-            new = tie if tie > before + before else np.float32(0)
-            closest[account] = tie if tie > closest[account] else closest[account]
-            risen[account] = new if new > risen[account] else risen[account]
-    return result
+def _first_copies(units: Rows, partners: Partners) -> Indices:
+    """For each account, the first of itself and those of its partners that are copies of it."""
+    firsts = np.empty(len(units), np.int64)
+    for account in range(len(units)):
+        firsts[account] = account
+        for other in partners[account]:
+            if 0 <= other < firsts[account] and dot(units[account], units[other]) >= COPY:
+                firsts[account] = other
+    return firsts
+
+
+@kernel()
+def _closest(units: Rows, oldest: Rows, partners: Partners) -> tuple[Rows, Indices]:
+    """Each account's closest tie, the closest that has at least doubled, and who they are to."""
+    ties, others = np.zeros((2, len(units)), np.float32), np.zeros((2, len(units)), np.int64)
+    for account in range(len(units)):
+        for other in partners[account]:
+            if other < 0 or ties[1, account]:
+                break
+            tie = abs(dot(units[account], units[other]))
+            if not ties[0, account]:
+                ties[0, account], others[0, account] = tie, other
+            if tie > 2 * abs(dot(oldest[account], oldest[other])):
+                ties[1, account], others[1, account] = tie, other
+    return ties, others
