@@ -10,6 +10,7 @@ from ringwatch.errors import UserError
 from ringwatch.feeds.snapshot import LeftOut
 from ringwatch.feeds.steps import BarClosed, Batch
 from ringwatch.tracking.alerts import Alert
+from ringwatch_algorithms.pool import serial_blas
 
 
 def replay(engine: Engine, batches: Iterable[Batch]) -> Iterator[Alert]:
@@ -17,7 +18,9 @@ def replay(engine: Engine, batches: Iterable[Batch]) -> Iterator[Alert]:
     yield from _alerts(engine.run_owed())
     for bar, same_bar in groupby(batches, lambda batch: batch.bar):
         steps = list(same_bar)
-        yield from _alerts(engine.apply(*steps, *(BarClosed(each.feed, bar) for each in steps)))
+        with serial_blas:  # once for the bar, since setting the limit is slow
+            runs = engine.apply(*steps, *(BarClosed(each.feed, bar) for each in steps))
+        yield from _alerts(runs)
     engine.commit()
 
 

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import cached_property
 
 from ringwatch.detectors.analysis import AccountSet, Finding, Members, Pattern
 
@@ -49,7 +50,7 @@ class Group:
     announced: Members = ()  # the members that are no longer news
     hold: Hold | None = None  # why the others have not been announced
 
-    @property
+    @cached_property
     def accounts(self) -> AccountSet:
         return self.part(self.members)
 

@@ -30,16 +30,16 @@ class Patience:
 
     def review(self, group: Group, support: Support) -> Review:
         presence, scores = self.presence, support.members
-        gone = {m for m in group.members if presence.gone(m)}
+        gone = set(filter(presence.gone, group.members))
         judged = [m for m in group.members if m in scores and m not in gone]
         holding = [m for m in judged if scores[m] >= 0]
         apart = tuple(m for m in judged if scores[m] < 0 and not presence.silent(m))
+        if len(holding) > 1 and not apart and not presence.blind:
+            return Review(group.confirmed(self.time, self.newest(holding)), True, frozenset(gone))
         observed = [m for m in (*holding, *apart) if not presence.silent(m)]
         if len(holding) < 2:
             remaining = len(group.members) - len(gone)
             return self._miss(replace(group, runs_along={}), observed, remaining)
-        if not apart and not presence.blind:
-            return Review(group.confirmed(self.time, self.newest(holding)), True, frozenset(gone))
         group = replace(group, seen_at=self.time, rounds_missing=0)
         if presence.blind:
             return Review(group, True)

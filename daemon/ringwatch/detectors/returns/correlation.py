@@ -15,6 +15,8 @@ from ringwatch_algorithms.alc.scores import Rows
 from ringwatch_algorithms.alc.search import Floats
 from ringwatch_algorithms.compiled import VECTORISE, kernel
 
+_Sums = tuple[float, float, float, float, float]
+
 # The correlation and its degrees of freedom inside the window, and in all the bars before it.
 CORRELATION, FREEDOM, EARLIER, EARLIER_FREEDOM = range(4)
 PLAUSIBLE = 3.0  # nats; evidence under this is no evidence
@@ -41,7 +43,9 @@ def log_ratio(size: float, seen: float, expected: float) -> float:
 @kernel()
 def evidence(size: float, seen: float, freedom: float, expected: float) -> float:
     """The evidence that a mean correlation lies above the expected one."""
-    ratio = max(freedom - 1, 0.0) * log_ratio(size, max(seen, expected), expected)
+    if seen <= expected:
+        return math.log(2)
+    ratio = max(freedom - 1, 0.0) * log_ratio(size, seen, expected)
     return ratio + math.log(4 + 4 * math.pi * ratio) / 2
 
 
@@ -90,24 +94,33 @@ def group_profile(scores: Rows, inside: Mask, worth: float, null: Null) -> Float
     return profile
 
 
-@kernel(fastmath=VECTORISE)
-def _tie_terms(row: Rows, total: Rows, inside: bool, counted: Mask, terms: Rows) -> None:
-    """By bar, what goes into a row's correlation with a sum, less itself if it is `inside`."""
-    own = np.float32(inside)
-    for bar in range(len(row)):
+@kernel(fastmath=VECTORISE, forceinline=True)
+def _tie_sums(row: Rows, total: Rows, inside: bool, counted: Mask, start: int, end: int) -> _Sums:
+    """What goes into a row's correlation with a sum, less itself if it is `inside`."""
+    own, zero = np.float32(inside), np.float32(0)
+    cross, peaks, bars, squares, others = zero, zero, zero, zero, zero
+    for bar in range(np.uint64(start), np.uint64(end)):  # unsigned: no test for a negative index
         rest = (total[bar] - own * row[bar]) * np.float32(counted[bar])
         product, counts = row[bar] * rest, np.float32(rest != 0)
-        terms[0, bar], terms[1, bar], terms[2, bar] = product, product * product, counts
-        terms[3, bar], terms[4, bar] = row[bar] * row[bar] * counts, rest * rest
+        cross, peaks, bars = cross + product, peaks + product * product, bars + counts
+        squares, others = squares + row[bar] * row[bar] * counts, others + rest * rest
+    return float(cross), float(peaks), float(bars), float(squares), float(others)
 
 
 @kernel(forceinline=True)
-def _tie(sums: Floats, excess: float) -> tuple[float, float]:
-    """The correlation and its degrees of freedom, from sums of those terms."""
-    scale = max(sums[3] * sums[4], 1e-6)
-    mean = sums[0] / math.sqrt(scale)
+def _combined(a: _Sums, b: _Sums, times: float) -> _Sums:
+    cross, peaks, bars = a[0] + times * b[0], a[1] + times * b[1], a[2] + times * b[2]
+    return cross, peaks, bars, a[3] + times * b[3], a[4] + times * b[4]
+
+
+@kernel(forceinline=True)
+def _tie(sums: _Sums, excess: float) -> tuple[float, float]:
+    """The correlation and its degrees of freedom."""
+    cross, peaks, bars, squares, others = sums
+    scale = max(squares * others, 1e-6)
+    mean = cross / math.sqrt(scale)
     # Large moves in the same few bars, beyond what the correlation implies, count as fewer bars.
-    return mean, 1 / (max(1 / max(sums[2], 1e-9), sums[1] / scale / (1 + 2 * mean**2)) + excess)
+    return mean, 1 / (max(1 / max(bars, 1e-9), peaks / scale / (1 + 2 * mean**2)) + excess)
 
 
 @kernel(fastmath=VECTORISE)
@@ -127,22 +140,21 @@ def sum_of(scores: Rows, chosen: Mask) -> Rows:
     return total
 
 
-@kernel()
+@kernel(fastmath=VECTORISE)
 def member_profiles(scores: Rows, inside: Mask, counted: Mask, worth: Floats, null: Null) -> Floats:
     """Each row's tie, over its `counted` bars, to the other rows that are `inside`."""
     total, bars = sum_of(scores, inside), scores.shape[1]
-    profiles, terms = np.empty((len(scores), 4, len(null.windows))), np.empty((5, bars), np.float32)
-    later, earlier = np.empty(5), np.empty(5)
+    profiles = np.empty((len(scores), 4, len(null.windows)), np.float64)
     for member in range(len(scores)):
-        _tie_terms(scores[member], total, inside[member], counted[member], terms)
-        profile, bar = profiles[member], bars
-        for term in range(5):
-            later[term], earlier[term] = 0, total_of(terms[term])
+        row, own, profile, end = scores[member], counted[member], profiles[member], bars
+        whole, later = (
+            _tie_sums(row, total, inside[member], own, 0, bars),
+            (0.0, 0.0, 0.0, 0.0, 0.0),
+        )
         for step in range(len(null.windows)):
-            for term in range(5):
-                part = total_of(terms[term, bars - null.windows[step] : bar])
-                later[term], earlier[term] = later[term] + part, earlier[term] - part
-            bar = bars - null.windows[step]
+            start = bars - null.windows[step]
+            later = _combined(later, _tie_sums(row, total, inside[member], own, start, end), 1.0)
+            earlier, end = _combined(whole, later, -1.0), start
             profile[CORRELATION, step], freedom = _tie(later, null.excess[step])
             profile[FREEDOM, step] = worth[member] * freedom
             profile[EARLIER, step] = _tie(earlier, 0.0)[0] if earlier[2] else 0.0
@@ -150,22 +162,20 @@ def member_profiles(scores: Rows, inside: Mask, counted: Mask, worth: Floats, nu
     return profiles
 
 
-@kernel()
+@kernel(fastmath=VECTORISE)
 def member_fits(
     scores: Rows, inside: Mask, wanted: Mask, step: int, null: Null
 ) -> tuple[Floats, Floats]:
     """The same in one window, and only for the rows that are `wanted`: correlation and freedom."""
-    first, window = scores.shape[1] - null.windows[step], null.windows[step]
+    bars, first = scores.shape[1], scores.shape[1] - null.windows[step]
     total, fits, freedoms = sum_of(scores, inside), np.zeros(len(scores)), np.zeros(len(scores))
-    terms, moved, sums = np.empty((5, window), np.float32), np.empty(window, np.bool_), np.empty(5)
+    moved = np.empty(bars, np.bool_)
     for member in range(len(scores)):
         if wanted[member]:
-            row = scores[member, first:]
-            for bar in range(window):
+            row = scores[member]
+            for bar in range(np.uint64(first), np.uint64(bars)):
                 moved[bar] = row[bar] != 0
-            _tie_terms(row, total[first:], inside[member], moved, terms)
-            for term in range(5):
-                sums[term] = total_of(terms[term])
+            sums = _tie_sums(row, total, inside[member], moved, first, bars)
             fits[member], freedoms[member] = _tie(sums, null.excess[step])
     return fits, freedoms
 
@@ -211,6 +221,11 @@ def doubt(profile: Floats, size: float, tight: float, below: float) -> tuple[flo
 
     Only windows with a correlation under `below` count, and none longer than the best one.
     """
+    lowest = below
+    for step in range(profile.shape[1]):
+        lowest = min(lowest, profile[CORRELATION, step])
+    if lowest == below:
+        return 0.0, 0
     best, worst, most = telling_window(profile, size), 0, 0.0
     for step in range(best + 1):
         seen, freedom, was = profile[CORRELATION, step], profile[FREEDOM, step], 0.0

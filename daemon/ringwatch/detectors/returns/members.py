@@ -39,7 +39,7 @@ _GLANCE = 32  # bars
 _DROPPED_AT_ONCE = 4  # one in this many
 
 
-@kernel()
+@kernel(inline="always")
 def member_ties(panel: Panel, accounts: Signed, values: Rows, core: Mask) -> Floats:
     """Each account's tie to the core, over the bars that count.
 
@@ -54,6 +54,7 @@ def member_ties(panel: Panel, accounts: Signed, values: Rows, core: Mask) -> Flo
         raw = panel.reported[:, panel.columns[accounts.rows[member]]]
         for bar in range(bars):
             counted[member, bar] = values[member, bar] != 0
+        for bar in range(bars if count(counted[member]) < bars else 0):
             if not counted[member, bar] and trading[bar] >= enough:
                 # A gap costs the next bar too.
                 counted[member, bar] = not math.isnan(raw[bar] + raw[max(bar - 1, 0)])
@@ -97,7 +98,7 @@ def _drop_weakest(inside: Mask, strength: Floats, suspects: int) -> None:
         inside[weakest] = False
 
 
-@kernel()
+@kernel(inline="always")
 def complete(scores: Rows, worth: Floats, inside: Mask, null: Null) -> None:
     """Bring `inside` all the rows that fit its sum, then drop those that do not pay their way."""
     threshold, strength, additions = member_threshold(null), np.zeros(len(scores)), 2
@@ -149,7 +150,7 @@ def strongest_part(scores: Rows, needed: float, null: Null) -> Mask:
     return best
 
 
-@kernel()
+@kernel(inline="always")
 def member_doubts(panel: Panel, accounts: Signed, values: Rows, core: Mask) -> Floats:
     """For each account, the evidence that it has left the core, less its fit to break ties."""
     ties, tight = member_ties(panel, accounts, values, core), panel.null.tight

@@ -44,7 +44,7 @@ def onset(scores: Rows, standing: float, tight: float) -> Onset:
     return Onset(best, earliest, latest, False)
 
 
-@kernel()
+@kernel(inline="always")
 def _gains(sums: Rows, size: float, standing: float) -> Floats:
     """By bar, the log-likelihood ratio of a rise there over one correlation throughout."""
     gains = np.zeros(sums.shape[1])

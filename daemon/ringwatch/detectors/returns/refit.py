@@ -106,7 +106,6 @@ def _bar_weights(rows: Rows, window: int) -> Rows:
     return sizes
 
 
-@kernel()
 def refit_doubt(returns: Rows, factors: Factors, window: int, seen: float, tight: float) -> float:
     """The evidence that a correlation that was `seen` does not survive the fit, either in this
     window or in a later part of it."""
@@ -122,7 +121,7 @@ def refit_doubt(returns: Rows, factors: Factors, window: int, seen: float, tight
     return most
 
 
-@kernel()
+@kernel(inline="always")
 def lately_survives(returns: Rows, factors: Factors, tight: float) -> bool:
     """Whether the fit leaves them tight in about the fewest bars that can show it."""
     window = len(factors.returns) + SHORTEST_WINDOW

@@ -30,7 +30,7 @@ from ringwatch.detectors.returns.regression import (
     to_scores,
     unit_rows,
 )
-from ringwatch.detectors.returns.series import Indices, Series
+from ringwatch.detectors.returns.series import Indices, Series, read_only
 from ringwatch.detectors.returns.settings import ReturnsSettings
 from ringwatch.feeds.returns.snapshot import ReturnsSnapshot
 from ringwatch.feeds.snapshot import place_of
@@ -91,8 +91,7 @@ class Scores:
         standing = np.interp(windows, model.windows, model.standing)
         tight = settings.min_correlation
         self.null = Null(windows, excess, standing.clip(tight), tight, self.accounts)
-        reported = np.ascontiguousarray(snapshot.values).view()
-        reported.flags.writeable = False  # or each kernel would be compiled for both kinds
+        reported = read_only(snapshot.values)
         self.panel = Panel(self.values, worth.clip(0.01, 1), reported, self.columns, self.null)
 
     def factors_without(self, rows: Indices) -> Factors:

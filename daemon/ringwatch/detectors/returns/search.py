@@ -150,7 +150,7 @@ def _candidate(
     return found if most - log_choices(null.accounts, size) >= needed else nobody
 
 
-@kernel()
+@kernel(inline="always")
 def _completed(panel: Panel, accounts: Signed, seeded: int, copies_count: bool) -> Signed:
     """Copies vouch for each other in any company, so the first stands in for the rest."""
     firsts = originals(turned(panel.values, accounts))
@@ -169,7 +169,7 @@ def _completed(panel: Panel, accounts: Signed, seeded: int, copies_count: bool) 
     return those(accounts, chosen)
 
 
-@kernel()
+@kernel(inline="always")
 def _current(panel: Panel, accounts: Signed) -> Signed:
     """Those whose recent bars do not speak against what their older ones show."""
     values, null = turned(panel.values, accounts), panel.null

@@ -40,8 +40,15 @@ def usable_series(returns: Rows, recent: int, interest: float) -> Series:
     """From bars x accounts, the series that have moved enough, and in the `recent` last bars."""
     values = np.empty(returns.shape[::-1], np.float32)
     columns, moves = np.empty((2, len(values)), np.int64)
-    count = _prepare(np.ascontiguousarray(returns), recent, interest, values, columns, moves)
+    count = _prepare(read_only(returns), recent, interest, values, columns, moves)
     return Series(columns[:count], values[:count], moves[:count])
+
+
+def read_only(returns: Rows) -> Rows:
+    """A kernel would otherwise be compiled once for each kind of array."""
+    view = np.ascontiguousarray(returns).view()
+    view.flags.writeable = False
+    return view
 
 
 def reasons(returns: Rows) -> list[LeftOut]:
