@@ -1,14 +1,15 @@
-"""The returns detector's speed: one run, replays beside another release, and a large `scan`."""
+"""The returns detector's speed: one run, a large `scan`, and a million accounts."""
 
-import argparse
 import json
+import multiprocessing
 import os
-import resource
+import re
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -90,60 +91,50 @@ def whole_market(accounts: int = 100_000) -> Iterator[Figure]:
         write_long(path, returns)
         floor = bare_product(accounts)
         groups, seconds, peak = scan(path)
-    found = sum(any(ring.overlap(group) >= 0.75 for group in groups) for ring in rings)
     work = f"`scan` of {accounts:,} accounts by 240 bars"
-    detail = f"{found} of {len(rings)}, in {len(groups)} groups"
-    yield Figure(f"{work}: share of rings found", found / len(rings), detail, least=0.9)
+    yield _recall(work, rings, groups, 0.9)
     detail = f"{seconds:.1f} s; the product {floor:.1f} s"
     yield Figure(f"{work}: time over the bare product", seconds / floor, detail, most=2.5)
     yield Figure(f"{work}: peak GB", peak, most=3)
 
 
-def replay_seconds(program: Path, path: Path) -> float:
-    """Processor time, which other work on the machine disturbs less than it does the clock."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run([program, "replay", "--returns", path], capture_output=True, check=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+def _run_on(path: Path) -> tuple[list[tuple[str, ...]], float, float]:
+    """The groups, the seconds and the peak GB of one run, in a process that holds nothing else."""
+    markets.analyse(markets.market(0, 300, 100, [markets.Ring(range(5), 0.9)])).propose()
+    snapshot, start = markets.snapshot(np.load(path).T), time.perf_counter()
+    detector = ReturnsDetector(ReturnsSettings(), ThreadPool())
+    analysis = detector.analyse(Context(snapshot.time, {"returns": snapshot}))
+    findings = analysis.propose()
+    for finding in findings:
+        analysis.describe(finding, ())
+    seconds = time.perf_counter() - start
+    peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return [finding.accounts.members for finding in findings], seconds, int(peak[0]) * 1024 / 1e9
 
 
-def replays(baseline: Path, data: Path | None) -> Iterator[Figure]:
-    def with_rings(accounts: int, bars: int) -> markets.Returns:
-        rings = markets.scattered_rings(2, accounts, accounts // 100, range(100, bars - 80))
-        return markets.market(2, accounts, bars, rings)
-
-    cases = {
-        "3,000 accounts by 300 bars": (with_rings(3000, 300), 5),
-        "1,200 accounts by 360 bars": (with_rings(1200, 360), 5),
-        "2,000 retail accounts by 200 bars": (markets.retail_market(2, 2000, 200)[0], 8),
-    } | ({"real stocks": (markets.stock_returns(data), 8)} if data else {})
+def largest_market(accounts: int = 1_000_000) -> Iterator[Figure]:
+    rings = markets.scattered_rings(3, accounts, 40, range(150, 160))
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "returns.parquet"
-        write_long(path, with_rings(200, 200))
-        for program in baseline, PROGRAM:
-            replay_seconds(program, path)  # compiles the kernels
-        for name, (returns, least) in cases.items():
-            write_long(path, returns)
-            slow, fast = replay_seconds(baseline, path), replay_seconds(PROGRAM, path)
-            detail = f"{fast:.1f} s of processor time; the baseline {slow:.1f} s"
-            yield Figure(f"`replay` of {name}: speed-up", slow / fast, detail, least=least)
+        path = Path(folder) / "returns.npy"
+        np.save(path, markets.market(3, accounts, 240, rings).T.astype(np.float32, order="C"))
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            groups, seconds, peak = process.submit(_run_on, path).result()
+    work = f"Returns run at {accounts:,} accounts by 240 bars"
+    yield _recall(work, rings, groups, 0.85)
+    yield Figure(f"{work}: minutes", seconds / 60, most=5)
+    yield Figure(f"{work}: peak GB", peak, most=12)
 
 
-def figures(data: Path | None, baseline: Path | None = None) -> Iterator[Figure]:
+def _recall(
+    work: str, rings: list[markets.Ring], groups: Sequence[Sequence[str]], least: float
+) -> Figure:
+    found = sum(any(ring.overlap(group) >= 0.75 for group in groups) for ring in rings)
+    false = sum(not any(ring.overlap(group) for ring in rings) for group in groups)
+    detail = f"{found} of {len(rings)}, and {false} false groups"
+    return Figure(f"{work}: share of rings found", found / len(rings), detail, least=least)
+
+
+def figures(data: Path | None) -> Iterator[Figure]:
     yield one_run()
     yield from whole_market()
-    if baseline:
-        yield from replays(baseline, data)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="a folder with stocks/prices.csv.gz")
-    parser.add_argument("--baseline", type=Path, help="the `ringwatch` program of release 0.1.0")
-    options = parser.parse_args()
-    for figure in figures(options.data, options.baseline):
-        print(figure, flush=True)
-
-
-if __name__ == "__main__":
-    main()
+    yield from largest_market()

@@ -9,9 +9,9 @@ from ringwatch.service.logs import configure_logging
 from ringwatch.settings.service import LogSettings
 
 TOPICS = (
-    *("returns_speed", "holdings_speed", "ingest", "engine_speed", "console"),
+    *("returns_speed", "replay_speed", "holdings_speed", "ingest", "engine_speed", "console"),
     *("trades_speed", "trades_alerts"),
-    *("files", "inferred_trades", "peers_alc", "peers_density"),
+    *("files", "inferred_trades", "peers_alc", "peers_density", "cluster"),
 )
 
 

@@ -15,7 +15,8 @@ from ringwatch_algorithms.alc.scores import Rows
 from ringwatch_algorithms.compiled import VECTORISE, bit_count, kernel
 from ringwatch_algorithms.pool import Pool
 
-Bits = NDArray[np.uint32]
+Word = np.uint32
+Bits = NDArray[Word]
 Partners = NDArray[np.int32]  # a row for each account, strongest first and padded with -1
 
 _PARTNERS = 12
@@ -60,26 +61,35 @@ def _later_partners(
 def _search_stripe(
     top: int, units: Rows, large: Bits, signs: Bits, least: int, partners: Partners, strengths: Rows
 ) -> None:
-    agreement, flags = np.zeros(_TILE, np.int32), np.zeros(_TILE, np.uint8)
+    earlier, flags = np.zeros(_TILE, np.int32), np.zeros(_TILE, np.uint8)
     words, hits = flags.view(np.uint64), np.empty(_TILE // 8, np.int64)
-    limit = np.int32(least)
+    last, limit = len(large) - 1, np.int32(least)
     for left in range(top, len(units), _TILE):
         right = min(left + _TILE, len(units))
         for row in range(top, min(top + len(partners), right - 1)):
             start = max(left, row + 1)
-            width = right - start
-            for word in range(len(large)):
+            width, first = (
+                np.uint64(right - start),
+                np.uint64(start),
+            )  # no test for a negative index
+            for word in range(last):
                 own_large, own_signs = large[word, row], signs[word, row]
-                their_large, their_signs = large[word, start:right], signs[word, start:right]
                 for column in range(width):
-                    both = np.uint32(own_large & their_large[column])
-                    against = np.uint32(both & (own_signs ^ their_signs[column]))
-                    agreement[column] += bit_count(both) - 2 * np.int32(bit_count(against))
-            for column in range(-(-width // 64) * 64):
-                flags[column] = (agreement[column] >= limit) | (agreement[column] <= -limit)
-                agreement[column] = 0
+                    at = first + column
+                    agreement = _agreement(own_large, own_signs, large[word, at], signs[word, at])
+                    earlier[column] = agreement + earlier[column] if word else agreement
+            own_large, own_signs, most = large[last, row], signs[last, row], np.int32(0)
+            for column in range(width):
+                at = first + column
+                agreement = _agreement(own_large, own_signs, large[last, at], signs[last, at])
+                agreement = np.int32(abs(np.int32(agreement + earlier[column])))
+                flags[column], most = agreement >= limit, max(most, agreement)
+            if most < limit:
+                continue
+            for column in range(right - start, -(-(right - start) // 64) * 64):
+                flags[column] = 0
             count = 0
-            for word in range(-(-width // 64)):  # most runs of 64 hold nothing in a large market
+            for word in range(-(-(right - start) // 64)):  # most runs of 64 hold nothing
                 any_set = np.uint64(0)
                 for part in range(8):
                     any_set |= words[8 * word + part]
@@ -98,7 +108,15 @@ def _search_stripe(
                         _keep(partners[row - top], strengths[row - top], other, strength)
 
 
-@kernel()
+@kernel(forceinline=True)
+def _agreement(large: Word, signs: Word, other_large: Word, other_signs: Word) -> np.int32:
+    """Of the bars in which both are large, those of one sign less those of opposite signs."""
+    both = np.uint32(large & other_large)
+    against = np.uint32(both & (signs ^ other_signs))
+    return np.int32(np.int32(bit_count(both)) - np.int32(2 * bit_count(against)))
+
+
+@kernel(forceinline=True)
 def _keep(partners: Partners, strengths: Rows, other: int, strength: float | np.float32) -> None:
     place = len(partners) - 1
     while place and strengths[place - 1] < strength:
