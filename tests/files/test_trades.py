@@ -74,6 +74,15 @@ def test_a_row_that_names_its_original_cancels_or_replaces_it(tmp_path):
     assert {trade[5] for trade in trades if not trade[3]} == {*"adegj", "earlier"}
 
 
+@pytest.mark.parametrize(
+    "cancel", ["101.0,Cancelled", "101,H", "101,TRADE_CANCEL", "101,TradeCancel"]
+)
+def test_ways_to_write_the_cancellation_of_a_named_trade(tmp_path, cancel):
+    rows = ["5,101,,F", "6,102,,F", f"5,103,{cancel}"]
+    path = blotter(tmp_path, "qty,ExecID,ExecRefID,ExecType", *rows)
+    assert {trade[5]: trade[3] for trade in read_trades(path)} == {"101": 0, "102": 6}
+
+
 @pytest.mark.parametrize("ids", ["abcd", [""] * 4])
 def test_a_cancelled_row_that_matches_an_earlier_trade_is_asked_about(tmp_path, ids):
     rows = ["5,9.5,Filled", "6,9.5,Filled", "5,9.5,Cancelled", "6,9.6,Cancelled"]

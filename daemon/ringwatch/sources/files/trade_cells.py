@@ -26,7 +26,7 @@ _SIDES = re.compile(
 _REVERSAL = re.compile(r"cancel\w*|cxl|\(ca\.?\)|storno")
 _NOT_DONE = (
     r"(?!part).*\b(cancel|reject|expire)|canc?$|cxl|bust|void|delete|revers|unfill|fail|storn"
-    r"|已撤|撤单|废单|未成交"
+    r"|trade_?cancel|已撤|撤单|废单|未成交"
 )
 _DONE = r"fill|execut|complete|done"
 # An order, where others are said to be done.
@@ -55,6 +55,12 @@ def _read_sides(cells: pl.Series) -> pl.Series:
     return texts.replace_strict(sides, return_dtype=pl.Int32)
 
 
+def _trade_ids(cells: pl.Series) -> pl.Series:
+    """Where a column has blanks, as that of original ids does, pandas writes 101 as 101.0."""
+    ids = clean_ids(cells)
+    return ids.str.replace(r"^([0-9]+)\.0$", "$1") if ids.str.ends_with(".0").any() else ids
+
+
 def split_bought_and_sold(block: Block) -> Block:
     """Rows with a column for purchases and one for sales, as a row with a side for each trade."""
     if "sold" not in block.keys:
@@ -69,7 +75,7 @@ def split_bought_and_sold(block: Block) -> Block:
         prices = as_text(keys["sell_price"]), as_text(keys["buy_price"])
         keys["price"] = prices[0].zip_with(keys["side"] == "sell", prices[1])
     for role in keys.keys() & {"id", "original_id"}:  # or a row's sale would correct its purchase
-        ids = clean_ids(keys[role])
+        ids = _trade_ids(keys[role])
         keys[role] = (ids + " sale").zip_with(pl.Series(buys[row] & (is_sale == 1)), ids)
     values = cells.gather(row + count * is_sale)
     return block._replace(lines=block.lines[row], keys=keys, values=values)
@@ -82,9 +88,11 @@ def _cancelled_pattern(layout: Layout) -> str:
         return _YES
     if status == "remarks":
         return _REMARK
+    fix_code = "|h$" if status in ("exectype", "executiontype") else ""  # FIX's Trade Cancel
     # In a list of orders, what was filled stands even if the rest was cancelled.
     filled = any(plain(layout.header[at]) in FILLED for at in layout.values)
-    return _BUSTED if filled and _ORDERED & set(map(plain, layout.header)) else _NOT_DONE
+    orders = filled and _ORDERED & set(map(plain, layout.header))
+    return (_BUSTED if orders else _NOT_DONE) + fix_code
 
 
 class TradeCells:
@@ -103,8 +111,8 @@ class TradeCells:
         return pl.DataFrame(
             {
                 "price": prices,
-                "id": clean_ids(block.keys.get("id", blank)),
-                "original": clean_ids(block.keys.get("original_id", blank)).replace("0", None),
+                "id": _trade_ids(block.keys.get("id", blank)),
+                "original": _trade_ids(block.keys.get("original_id", blank)).replace("0", None),
                 "side": _read_sides(block.keys.get("side", blank)),
                 "cancelled": has_words(status, self._cancelled),
                 "waiting": waiting,
