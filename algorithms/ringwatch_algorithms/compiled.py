@@ -57,9 +57,11 @@ def _stamp(function: Callable[..., Any], own: bytes) -> list[bytes]:
     """Numba hashes only a kernel's own file, so after an upgrade it would run stale callees."""
     sources = _sources.setdefault(function.__module__, set())
     sources.add(own)
-    for value in function.__globals__.values():
+    for name, value in function.__globals__.items():
         if is_jitted(value):
             sources |= _sources.get(value.py_func.__module__, set())
+        elif name.isupper() and isinstance(value, int | float):  # compiled in, if imported too
+            sources.add(f"{name}={value}".encode())
     return sorted(sources)
 
 

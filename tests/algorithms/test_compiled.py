@@ -37,6 +37,14 @@ def test_an_edit_to_a_callee_in_another_file_drops_the_cache(start, tmp_path):
     assert start() == (20, False)
 
 
+def test_so_does_an_edit_to_a_constant_from_another_file(start, tmp_path):
+    caller = HEAD + "from callee import STEP\n@kernel()\ndef twice(x):\n    return x + 2 * STEP\n"
+    (tmp_path / "caller.py").write_text(caller)
+    for step in 1, 10:
+        (tmp_path / "callee.py").write_text(f"STEP = {step}\n")
+        assert start() == (2 * step, False)
+
+
 def flip_machine_code(content):
     at = content.index(b"\x7fELF") + 80 if b"\x7fELF" in content else len(content) // 2
     return content[:at] + bytes([content[at] ^ 0xFF]) + content[at + 1 :]
