@@ -113,3 +113,12 @@ def test_a_bad_trade_costs_its_message_no_other(fields, reason):
     assert (alone.size, among.size) == (0, 1)
     assert reason in alone.flaw
     assert among.flaw == f"1 of 2 trades: trade 2: {alone.flaw}"
+
+
+def test_the_rest_of_a_day_that_a_later_file_brings_is_searched_at_once(tmp_path):
+    timeline = Timeline(tmp_path)
+    for account in "ab":
+        send(timeline, trade(1, account))
+        runs = timeline.engine.apply(BarClosed("trades", START + DAY))
+        assert [run.detector for run in runs] == ["trades"]
+        timeline.restart()

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from ringwatch.store.database import FILE_NAME
+from ringwatch.tracking.presence import Presence
 from tests.support.book import Book
 from tests.support.state_sample import LAST_DAY, SAMPLES
 from tests.support.timeline import Timeline, holdings
@@ -224,3 +225,10 @@ def test_the_first_report_after_an_upgrade_is_compared_with_the_stored_one(tmp_p
     (trades,) = inferred.bars.values()
     assert [inferred.accounts.names[code] for code in trades.accounts] == stored.accounts[:1]
     assert [inferred.instruments.names[code] for code in trades.instruments] == ["NEW"]
+
+
+def test_an_account_that_sold_everything_is_still_present_through_its_trades():
+    book = Book().report(0, {"a": HELD, "b": HELD}).report(1, {"a": {}, "b": HELD})
+    holdings = book.snapshot()
+    assert Presence([holdings], {}).gone("a")
+    assert not Presence([holdings], {}, inferred=holdings.inferred_trades).gone("a")

@@ -145,7 +145,8 @@ class Ingestion:
 
     def _close(self, step: BarClosed) -> None:
         name, feed = step.feed, self.feeds[step.feed]
-        again = step.bar == feed.closed and feed.timing.late_data_runs
+        # Nothing shows that an irregular bar was whole, so a later file may bring the rest of it.
+        again = step.bar == feed.closed and (feed.timing.late_data_runs or not feed.timing.regular)
         if feed.closed is None or step.bar > feed.closed or again:
             feed.closed = step.bar
             feed.close()

@@ -146,7 +146,10 @@ class DetectorRunner:
         snapshots, left_out = self.snapshots(market, time), analysis.left_out
         blind = any(coverage[feed].collapsed for feed in feeds)
         recovering = any(coverage[feed].recovering(time) for feed in feeds)
-        patience = Patience(time, Presence(snapshots, left_out, blind, recovering), self.settings)
+        holdings = context.snapshots.get("holdings") if "trades" in feeds else None
+        inferred = holdings.inferred_trades if holdings else None
+        presence = Presence(snapshots, left_out, blind, recovering, inferred)
+        patience = Patience(time, presence, self.settings)
         matcher = Matcher(analysis, proposals, self.entry.separate_patterns)
         advanced = time != before.last_run
         groups, changes = Tracker(self.name, before.groups, matcher, patience).run(advanced)

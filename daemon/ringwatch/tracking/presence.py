@@ -20,6 +20,7 @@ class Presence:
     left_out: Mapping[str, LeftOut]
     blind: bool = False  # coverage has collapsed, so a miss proves nothing
     recovering: bool = False  # from such a collapse
+    inferred: Snapshot | None = None  # trades, which outlast a portfolio that was sold off
     _known: dict[str, _Account] = field(default_factory=dict)
 
     def last_bar(self, account: str) -> int | None:
@@ -41,5 +42,7 @@ class Presence:
             if bar is not None:
                 newest, heard = bar if newest is None else max(newest, bar), heard or not silent
         silent = (overdue and not heard) or self.left_out.get(account) in _TOO_LITTLE_DATA
+        if newest is None and not silent and self.inferred:
+            newest = self.inferred.last_bar(account)
         self._known[account] = found = _Account(newest, silent)
         return found
