@@ -189,6 +189,48 @@ def test_accounts_that_change_their_exposure_together_are_no_ring(change, ago):
     assert not groups(0.01 * returns)
 
 
+def factor_funds(seed, accounts, bars):
+    """What the factors give each fund, and its own noise."""
+    rng = np.random.default_rng(seed)
+    exposures = np.hstack([rng.normal(1, 0.3, (accounts, 1)), rng.normal(0, 0.5, (accounts, 2))])
+    return 0.01 * exposures @ shocks(rng, 3, bars), 0.006 * shocks(rng, accounts, bars)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("times", [3, -1])
+def test_nor_are_funds_that_gear_only_their_factors_at_any_later_bar(times, seed):
+    common, own = factor_funds(seed, 80, 220)
+    common[:5, 170:] *= times
+    geared = set(Ring(range(5), 1).members)
+    alerts = replay(common + own, first_run=170)
+    assert all(len(geared.intersection(alert.data["members"])) < 2 for alert in alerts)
+
+
+def test_a_fund_that_turns_to_mirror_another_is_found_though_its_exposures_turn_too():
+    found = 0
+    for seed in range(6):
+        common, own = factor_funds(seed, 100, 200)
+        returns = common + own
+        returns[1, 120:] = 0.15 * own[1, 120:] - returns[0, 120:]
+        found += groups(returns) == {(account(0), account(1))}
+    assert found >= 4
+
+
+@pytest.mark.parametrize("kept", [0, 5, 20])
+def test_new_ids_for_the_accounts_relate_no_one(kept):
+    old = sum(factor_funds(kept, 50, 220))
+    new = old[kept:].copy()
+    old[kept:, 130:] = new[:, :130] = np.nan
+    assert not replay(np.vstack([old, new]), first_run=120)
+
+
+def test_a_market_that_has_long_stood_still_has_too_little_data():
+    returns = market(0, 30, 200)
+    returns[:, 110:] = 0
+    with pytest.raises(TooLittleData, match="for 0 of the accounts"):
+        analyse(returns).propose()
+
+
 def test_a_ring_whose_members_go_quiet_ends():
     returns = market(3, 60, 200, [Ring(range(5), 0.85, 80, 130)], styles=1)
     returns[:5, 130:] = 1e-5 * shocks(np.random.default_rng(0), 5, 70)

@@ -1,5 +1,6 @@
 """The returns detector."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,9 @@ from ringwatch.detectors.returns.analysis import ReturnsAnalysis
 from ringwatch.detectors.returns.model import Model, fit_model, fitted_bars, no_model
 from ringwatch.detectors.returns.paper import PaperAnalysis
 from ringwatch.detectors.returns.scores import Scores
-from ringwatch.detectors.returns.series import Indices, most_interest, usable_series
+from ringwatch.detectors.returns.series import FEWEST_MOVES, Indices, most_interest, usable_series
 from ringwatch.detectors.returns.settings import ReturnsSettings
+from ringwatch.detectors.returns.ties import FEWEST_ACCOUNTS
 from ringwatch.feeds.returns.snapshot import ReturnsSnapshot
 from ringwatch.feeds.snapshot import place_of
 from ringwatch_algorithms.alc.scores import Rows
@@ -34,6 +36,7 @@ class ReturnsDetector:
 
     def analyse(self, context: Context) -> Analysis:
         snapshot: ReturnsSnapshot | None = context.snapshots.get("returns")
+        snapshot = snapshot and _since_turnover(snapshot)
         settings, bars = self._settings, len(snapshot.bars) if snapshot else 0
         needed = min(settings.min_bars, settings.history)
         if snapshot is None or bars < needed:
@@ -52,9 +55,13 @@ class ReturnsDetector:
             series = usable_series(snapshot.values, max(settings.windows), interest)
             model = self._model(snapshot.values[fitted], grouped, interest)
             # Most of the market may have come or gone since the last grid time.
-            if model is None or 2 * np.isin(model.columns, series.columns).mean() < 1:
+            if (
+                model is None
+                or 2 * np.isin(model.columns, series.columns[series.active]).mean() < 1
+            ):
                 model = fit_model(snapshot.values, grouped, interest, settings)
-            model = model or no_model(series.columns)
+            if model is None or not len(series.columns):
+                model = no_model(series.columns)
             scores = Scores(snapshot, series, model, settings)
         kind = PaperAnalysis if settings.method == "paper" else ReturnsAnalysis
         return kind(scores, context, settings, self._pool)
@@ -71,3 +78,14 @@ class ReturnsDetector:
             model = fit_model(returns, grouped, interest, self._settings)
             self._last_fit = fit = _Fit(returns, grouped, interest, model)
         return fit.model
+
+
+def _since_turnover(snapshot: ReturnsSnapshot) -> ReturnsSnapshot:
+    """Without the bars of a market that has been replaced, as when every account gets a new id."""
+    staying, start = snapshot.updated >= snapshot.bars[-FEWEST_MOVES:][0], 0
+    for line in snapshot.values:
+        reported = ~np.isnan(line)
+        if np.count_nonzero(reported & staying) >= min(FEWEST_ACCOUNTS, reported.sum() / 2):
+            break
+        start += 1
+    return replace(snapshot, bars=snapshot.bars[start:], values=snapshot.values[start:])

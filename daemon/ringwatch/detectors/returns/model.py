@@ -70,7 +70,8 @@ def fit_model(
     columns = order[series.columns]
     if too_few_accounts(len(columns), settings):
         return None
-    columns, rows = columns[:_SAMPLE], series.values[:_SAMPLE]
+    chosen = np.flatnonzero(series.active | (series.active.sum() < FEWEST_ACCOUNTS))[:_SAMPLE]
+    columns, rows = columns[chosen], series.values[chosen]
     free = ~np.isin(columns, grouped)
     free |= 2 * free.sum() < FEWEST_ACCOUNTS
     rows = tamed(rows, bar_scales(rows))

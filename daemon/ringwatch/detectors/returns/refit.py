@@ -106,16 +106,18 @@ def _bar_weights(rows: Rows, window: int) -> Rows:
     return sizes
 
 
-def refit_doubt(returns: Rows, factors: Factors, window: int, seen: float, tight: float) -> float:
+def refit_doubt(
+    returns: Rows, factors: Factors, window: int, seen: float, tight: float, kept: float
+) -> float:
     """The evidence that a correlation that was `seen` does not survive the fit, either in this
-    window or in a later part of it."""
+    window or in a later part of it. It must stay `tight`, and keep a share of its size."""
     most, longest = 0.0, window
     while window >= len(factors.returns) + _SPARE_BARS:
         correlation, freedom, expected = refit(returns, factors, window)
         expected *= freedom / window  # the loadings of a short window are too rough to trust fully
         correlation = (correlation - expected) / (1 - expected)
         seen = min(seen, correlation) if window == longest else seen
-        below = max(tight, NEARLY**2 * seen)
+        below = max(tight, kept * seen)
         most = max(most, shortfall(float(len(returns)), correlation, freedom, seen, tight, below))
         window = 3 * window // 4
     return most
@@ -134,7 +136,7 @@ def confirmation(returns: Rows, factors: Factors, window: int, seen: float, tigh
     for reading in _readings(returns, factors):
         correlation, freedom, expected = refit(returns, reading, window)
         loose = correlation - expected < NEARLY * tight * (1 - expected)
-        if loose or refit_doubt(returns, reading, window, seen, tight) > PLAUSIBLE:
+        if loose or refit_doubt(returns, reading, window, seen, tight, NEARLY**2) > PLAUSIBLE:
             return 0.0
         least = min(least, evidence(float(len(returns)), correlation, freedom, expected))
     return least

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from ringwatch.detectors.analysis import Members
+from ringwatch.detectors.returns.exposures import allow_for_changes
 from ringwatch.detectors.returns.model import Model, measured_windows
 from ringwatch.detectors.returns.panel import (
     ACCRUALS,
@@ -70,7 +71,10 @@ class Scores:
         self.values = np.empty_like(self.returns)
         for start in range(0, self.accounts, _CHUNK):
             part = slice(start, start + _CHUNK)
-            residuals(tamed(self.returns[part], scales), basis, self.values[part])
+            own = tamed(self.returns[part], scales)
+            residuals(own, basis, self.values[part])
+            if len(model.loadings):
+                allow_for_changes(own, self.values[part], factors[ACCRUALS] / scales)
         left = self.values.take(rows, axis=0) if basis is whole else residuals(sample, whole)
         left *= (model.weights * (rows >= 0))[:, None]
         noise = bar_scales(left)

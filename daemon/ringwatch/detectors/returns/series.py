@@ -30,6 +30,11 @@ class Series(NamedTuple):
     values: Rows  # a row for each of those
     moves: Indices  # how many bars count in each row
 
+    @property
+    def active(self) -> NDArray[np.bool_]:
+        """Those that have moved lately, and so can show what the market is doing."""
+        return np.asarray(self.values[:, -FEWEST_MOVES:].any(axis=1))
+
 
 def most_interest(bars: Indices) -> float:
     """The largest return that could be interest, over one bar and a long weekend."""

@@ -100,7 +100,9 @@ class Trial:
             return "such ties come and go in this market, as they do among holders of one stock"
         if self.scores.model.copies_are_common and self.onset.from_start:
             return "many accounts in this market have always had a copy, as holders of one stock do"
-        if too_little_seen(self.scores.accounts, self.scores.bars) and self._came_singly():
+        is_market = len(self.scores.model.loadings) > 0
+        unknown = is_market and too_little_seen(self.scores.accounts, self.scores.bars)
+        if unknown and self._came_singly():
             return "the market is too small or too young to show that such ties are rare in it"
         return None
 

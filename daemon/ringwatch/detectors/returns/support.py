@@ -57,7 +57,9 @@ def standing_members(scores: Scores, group: Signed) -> tuple[dict[str, float], S
     if window:
         window = min(window, scores.searched[-1])
         factors = factors._replace(returns=scores.factors_without(core.rows).returns)
-        refuted = refit_doubt(core.of(scores.returns), factors, window, seen, scores.null.tight)
+        refuted = refit_doubt(
+            core.of(scores.returns), factors, window, seen, scores.null.tight, 0.0
+        )
         if refuted > _DOUBT_TO_LEAVE:
             supports, core = 0 * supports + _DOUBT_TO_LEAVE - refuted, core.only(core.rows < 0)
     judged = zip(scores.names(group.rows), supports.tolist(), strict=True)
