@@ -60,7 +60,7 @@ def test_cancelled_rows_corrections_and_reversals(tmp_path):
     rows += ["4,Sell,b,", "5,Sell,b,", "6,Buy,c,", "6,Buy,d,", "-6,BUY (Ca.),e,"]
     text = f"{HEADER},side,Trade ID,Status\n" + "".join(f"2024-01-15,A,X,{r}\n" for r in rows)
     kept = [(trade[3], trade[5]) for trade in read_trades(write(tmp_path, text))]
-    assert kept == [(1, None), (0, "a"), (-5, "b"), (6, "c")]
+    assert kept == [(1, None), (0, "a"), (-5, "b"), (6, "c"), (0, "d")]
 
 
 def test_a_row_that_names_its_original_cancels_or_replaces_it(tmp_path):
@@ -97,7 +97,8 @@ def test_only_the_filled_part_of_an_order_is_a_trade(tmp_path):
     rows = ["9,9,Filled", "9,4,Partially Filled", "9,0,Open", "9,0,User Cancelled"]
     lines = "".join(f"2024-01-15,A,X,{row},Buy\n" for row in rows)
     assert quantities(write(tmp_path, f"{HEADER},Filled,Status,side\n{lines}")) == [9, 4]
-    assert quantities(write(tmp_path, f"{HEADER},other,Status,side\n{lines}")) == [9, 9]
+    path = write(tmp_path, f"{HEADER},other,Status,side\n{lines}")
+    assert quantities(path, cancelled="skip") == [9, 9]
 
 
 def test_ids_that_start_again_each_day_do_not_erase_trades(tmp_path):

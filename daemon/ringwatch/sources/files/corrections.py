@@ -1,16 +1,20 @@
-"""Which trades stand, after the rows that correct, cancel or reverse others."""
+"""Which trades stand, after the rows that correct, cancel or reverse others.
+
+A row finds its trade by its own id, or else by the id that it names, or else by likeness.
+"""
 
 import numpy as np
 import polars as pl
 
 from ringwatch.errors import UserError
 from ringwatch.settings.files import FileSettings
-from ringwatch.sources.files.report import Report, counted
+from ringwatch.sources.files.originals import with_last_versions
+from ringwatch.sources.files.report import Report
 from ringwatch.sources.files.rows import Rows
 from ringwatch.sources.files.series import too_many
-from ringwatch.sources.files.trade_cells import Side
+from ringwatch.sources.files.undoing import refuse_loose_corrections, without_undone
 
-_CANCELLED, _REVERSAL = pl.col("cancelled"), pl.col("side") == Side.REVERSAL
+_CANCELS, _HAS_ID, _KEY = pl.col("cancels"), pl.col("id").is_not_null(), ("account", "id")
 
 
 def standing_trades(rows: Rows, options: FileSettings, report: Report) -> pl.DataFrame:
@@ -21,51 +25,67 @@ def standing_trades(rows: Rows, options: FileSettings, report: Report) -> pl.Dat
         instrument=rows.instrument,
         stamp=rows.stamp,
         quantity=rows.value,
+    ).with_columns(
+        cancels=pl.col("cancelled") | pl.col("reversal") | (pl.col("quantity") == 0),
+        # Until a row is tied to others by an id, it may stand for a trade that looks like it.
+        loose=~pl.col("rejected"),
+        repeats_id=pl.lit(False),
     )
-    trades = _with_originals_cancelled(trades).with_row_index("entry")
-    alone = pl.col("id").is_null() | pl.struct("account", "id").is_unique()
-    may_undo = _CANCELLED & alone & ~pl.col("among_orders")
-    trades = trades.with_columns(
-        size=pl.col("quantity").abs(),
-        quantity=pl.when(_CANCELLED).then(0.0).otherwise("quantity"),
-        may_undo=may_undo if trades["cancelled"].any() else pl.lit(False),
-    )
-    trades = _without_corrected(trades, rows, options.duplicates == "last", report)
-    trades = _without_undone(trades, rows, options.cancelled, report)
-    useless = _CANCELLED & pl.col("id").is_null()
+    accept_any = options.duplicates == "last"
+    trades = _without_rejected(_without_waiting(trades, rows, report), rows, report)
+    trades = _without_corrected(trades, rows, accept_any, report)
+    trades = with_last_versions(trades, rows, accept_any, report)
+    refuse_loose_corrections(trades, rows)
+    trades = without_undone(trades, rows, options.cancelled, report)
+    useless = _CANCELS & ~_HAS_ID
     rows.note(report, "skipped cancelled rows", trades.filter(useless)["source"].to_numpy())
-    return trades.filter(~useless)
+    quantity = pl.when(_CANCELS).then(0.0).otherwise("quantity")
+    return trades.filter(~useless).with_columns(quantity=quantity)
 
 
-def _with_originals_cancelled(trades: pl.DataFrame) -> pl.DataFrame:
-    """A row that names an original trade cancels it, and takes its place unless it only cancels."""
-    referring = trades.filter(
-        pl.col("original").is_not_null(), pl.col("original").ne_missing(pl.col("id"))
-    )
-    if referring.is_empty():
+def _without_waiting(trades: pl.DataFrame, rows: Rows, report: Report) -> pl.DataFrame:
+    """A new or open row is an order, if files with its header say of others that they are done."""
+    if not trades["waiting"].any():
         return trades
-    cancels = referring.with_columns(
-        id="original", cancelled=True, quantity=0.0, side=pl.lit(Side.BLANK, pl.Int32)
-    )
-    found = cancels.join(trades, on=["account", "id"], how="semi")["source"]
-    spent = pl.col("source").is_in(found.implode()) & (_CANCELLED | _REVERSAL)
-    return pl.concat([cancels, trades.filter(~spent)]).sort("source", maintain_order=True)
+    headers = [file.header for file in rows.files]
+    form = np.array(list(map(headers.index, headers)))[rows.file(trades["source"].to_numpy())]
+    waiting = trades["waiting"] & pl.Series(np.isin(form, form[trades["done"].to_numpy()]))
+    orders = trades.filter(waiting)
+    rows.note(report, "skipped orders that are not filled", orders["source"].to_numpy())
+    was_order = _HAS_ID & pl.struct(_KEY).is_in(orders.select(_KEY).to_struct().implode())
+    return trades.filter(~waiting).with_columns(loose=pl.col("loose") & ~was_order)
+
+
+def _without_rejected(trades: pl.DataFrame, rows: Rows, report: Report) -> pl.DataFrame:
+    """What was rejected never happened: it takes away only the row that it repeats, id and all."""
+    if (rejected := trades.filter("rejected")).is_empty():
+        return trades
+    rows.note(report, "skipped rejected and expired rows", rejected["source"].to_numpy())
+    rejected, same = rejected.filter(_HAS_ID), [*_KEY, "original", "quantity", "price"]
+    others = trades.filter(~pl.col("rejected")).join(rejected, same, "anti", nulls_equal=True)
+    # An earlier run may have stored that row.
+    own = rejected.filter(pl.col("original").is_null()).join(others, _KEY, "anti")
+    return pl.concat([others, own]).sort("source")
 
 
 def _without_corrected(
     trades: pl.DataFrame, rows: Rows, accept_any: bool, report: Report
 ) -> pl.DataFrame:
     """The last row for an account and id stands. One marked as cancelled stands wherever it is."""
-    key = pl.struct("account", "id")
-    shared = trades.filter(pl.col("id").is_not_null()).filter(key.is_duplicated())
-    shared = shared.sort("cancelled", "entry")
+    key, quantity, original = pl.struct(_KEY), pl.col("quantity"), pl.col("original")
+    shared = trades.filter(_HAS_ID).filter(key.is_duplicated())
+    if shared.is_empty():
+        return trades
+    mirrors = (original == pl.col("id")) & (quantity == -quantity.first()) & ~pl.col("corrected")
+    shared = shared.with_columns(cancels=_CANCELS | mirrors.over(_KEY).fill_null(False))
+    rebooked = (~_CANCELS).sum().over(_KEY) > 1
+    shared = shared.sort(pl.col("cancelled") | (pl.col("reversal") & ~rebooked), "source")
     parts = [pl.col("stamp"), pl.col("instrument"), pl.col("quantity")]
     trade = pl.struct(*parts, "price")
-    cancels = pl.col("quantity").last() == 0
     replaced = shared.with_columns(
-        clash=((trade != trade.last()) & ~cancels).over("account", "id"),
+        clash=((trade != trade.last()) & ~_CANCELS.last()).over(_KEY),
         # A correction leaves something as it was. Otherwise the id has been used again.
-        unlike=pl.all_horizontal(each != each.last() for each in parts).over("account", "id"),
+        unlike=pl.all_horizontal(each != each.last() for each in parts).over(_KEY),
     ).filter(~key.is_last_distinct())
     clashes = replaced.filter("clash").sort("unlike", descending=True)["source"].to_numpy()
     reused = too_many(len(replaced.filter("clash", "unlike")), len(clashes))
@@ -77,42 +97,13 @@ def _without_corrected(
             "later rows are corrections, give --duplicates last."
         )
     rows.note(report, "trades replaced by a row with the same id", np.sort(replaced["source"]))
-    return trades.join(replaced, on="entry", how="anti", maintain_order="left")
-
-
-def _without_undone(
-    trades: pl.DataFrame, rows: Rows, cancelled: str, report: Report
-) -> pl.DataFrame:
-    """A row such as `Cancel Buy` undoes the latest trade of its size and price up to its time.
-
-    A row with only a cancelled status may do so too, or may be an order that was never filled.
-    """
-    undoes = (_REVERSAL & ~_CANCELLED) | (pl.col("may_undo") & (cancelled != "skip"))
-    key = ["account", "instrument", "size", "price"]
-    if (undoing := trades.filter(undoes)).is_empty():
-        return trades
-    standing: dict[object, list[int]] = {}
-    undone, unsure = undoing.filter(~_CANCELLED)["entry"].to_list(), []
-    alike = trades.filter(undoes | ~_CANCELLED).join(undoing, on=key, how="semi")
-    in_order = alike.with_columns(pl.col("price").fill_nan(0), undoes=undoes).sort(
-        "stamp", "undoes", "entry"
-    )
-    columns = "entry", "source", "undoes", "cancelled", *key
-    for entry, source, reverses, by_status, *trade in in_order.select(columns).iter_rows():
-        earlier = standing.setdefault(tuple(trade), [])
-        if not reverses:
-            earlier.append(entry)
-        elif earlier:
-            undone.append(earlier.pop())
-            unsure += [source] * by_status
-    if unsure and cancelled == "check":
-        raise UserError(
-            f"{counted(len(unsure), 'cancelled row')} with the size and price of an earlier "
-            f"trade, such as {next(rows.where(np.array(unsure)))}, could cancel that trade or be "
-            "an order that was never filled. Give --cancelled undo or --cancelled skip, or name "
-            "the column that has the cancelled trade's id with --column original_id=HEADER."
-        )
-    gone = pl.col("entry").is_in(undone)
-    what = "reversals, and the trades they undo"
-    rows.note(report, what, trades.filter(gone)["source"].to_numpy())
-    return trades.filter(~gone)
+    repeats_id, instrument = (~_CANCELS).any().over(_KEY), pl.col("instrument")
+    last = shared.with_columns(
+        original=original.drop_nulls().last().over(_KEY),
+        # A cancellation may have come without one.
+        instrument=pl.when(_CANCELS).then(instrument.first().over(_KEY)).otherwise(instrument),
+        corrected=pl.col("corrected").any().over(_KEY),
+        loose=pl.col("loose") & ~repeats_id,
+        repeats_id=repeats_id,
+    ).filter(key.is_last_distinct())
+    return pl.concat([trades.join(shared, "source", "anti"), last]).sort("source")

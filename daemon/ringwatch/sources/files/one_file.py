@@ -21,7 +21,12 @@ from ringwatch.sources.files.rows import FileFacts
 from ringwatch.sources.files.skipping import Fault, Skipped
 from ringwatch.sources.files.tables_within import refuse_sections, repeated_headers
 from ringwatch.sources.files.times import FUTURE, split_quarter_hours
-from ringwatch.sources.files.trade_cells import TradeCells, split_bought_and_sold
+from ringwatch.sources.files.trade_cells import (
+    TradeCells,
+    changes_another,
+    split_bought_and_sold,
+    with_stand_in,
+)
 
 
 class Values(NamedTuple):
@@ -133,6 +138,8 @@ class OneFile:
         faults = [self._headers_in(block, numbers, bool(across))]
         faults += self._cells.sign(block, details, numbers[:, 0]) if self._cells else []
         keys = dict(with_options(block).keys)
+        if kind == "trades" and "instrument" in keys:
+            keys["instrument"] = with_stand_in(keys["instrument"], details, numbers[:, 0])
         if kind == "trades" and "time" in keys:
             keys["time"], past = split_quarter_hours(keys["time"])
             details = details.with_columns(past=past)
@@ -150,6 +157,8 @@ class OneFile:
         self._skipped.explain_ragged(block)
         if not (complete := keep.all()):
             self._skipped.explain(block, codes, numbers, VALUE_ROLE[kind], most, faults)
+            if kind == "trades":
+                self._refuse_lost_changes(block, changes_another(details, faults)[:, None] & ~keep)
         self._apply_signs(block, numbers, signed & keep, keep)
         self._pair_ids(block, keep)
         codes["line"] = block.lines[:, None]
@@ -158,6 +167,14 @@ class OneFile:
             return Values(flat, numbers.ravel(), details)
         flat = {role: each[keep.ravel()] for role, each in flat.items()}
         return Values(flat, numbers[keep], details.filter(keep[:, 0]) if self._cells else details)
+
+    def _refuse_lost_changes(self, block: Block, lost: Mask) -> None:
+        for example in self._skipped.examples(block, lost, None)[:1]:
+            self._report.ask(
+                "original_id",
+                f"{example} cancels or corrects a trade, but its time, account, instrument, side "
+                "or quantity is missing or cannot be read. Complete that row.",
+            )
 
     def _headers_in(self, block: Block, numbers: Floats, has_given_key: bool) -> Fault:
         repeats = repeated_headers(self._layout, block, numbers)

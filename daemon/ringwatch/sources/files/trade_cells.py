@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from ringwatch.limits import MAX_PRICE
-from ringwatch.sources.files.amounts import Amounts, Floats
+from ringwatch.sources.files.amounts import Amounts, Floats, Mask
 from ringwatch.sources.files.distinct import as_text, as_words, clean_ids, has_words
 from ringwatch.sources.files.formats.table import Block
 from ringwatch.sources.files.headers import FILLED, plain
@@ -28,6 +28,8 @@ _NOT_DONE = (
     r"(?!part).*\b(cancel|reject|expire)|canc?$|cxl|bust|void|delete|revers|unfill|fail|storn"
     r"|trade_?cancel|已撤|撤单|废单|未成交"
 )
+_REJECTED = r".*(reject|expire|unfill|fail|废单|未成交)"
+_CORRECTED = r".*(correct|amend|replac|modif|rebook|更正)|corr$|g$"  # G is FIX's Trade Correct
 _DONE = r"fill|execut|complete|done"
 # An order, where others are said to be done.
 _WAITING = r"open|pending(?!.*settl)|new|work|queue|submit"
@@ -36,17 +38,18 @@ _BUSTED = r"bust|void|revers"
 _REMARK = r"(\w+ )?(cancell?ed|annulled)\b"
 _ORDERED = {"quantity", "qty", "orderqty", "orderquantity"}
 _YES = r"(y|yes|true|1|x)$"
+_NO_ORIGINAL = r"(?i)^(0+|none|null|na)$"
+NO_INSTRUMENT = "(cancelled)"  # stands in where a cancellation gives only an id
 
 
 class Side(IntEnum):
-    BLANK, BUY, SELL, REVERSAL, NO_TRADE, UNKNOWN = range(6)
+    BLANK, BUY, SELL, NO_TRADE, UNKNOWN = range(5)
 
 
 def read_side(written: str) -> Side:
-    text = as_words(written)
-    match = _SIDES.search(bare := _REVERSAL.sub("", text).strip())
-    side = Side[str(match.lastgroup)] if match else Side.UNKNOWN if text else Side.BLANK
-    return Side.REVERSAL if bare != text and side in (Side.BUY, Side.SELL) else side
+    """The side of "Cancel Buy" is that of the trade it cancels."""
+    match = _SIDES.search(text := _REVERSAL.sub("", as_words(written)).strip())
+    return Side[str(match.lastgroup)] if match else Side.UNKNOWN if text else Side.BLANK
 
 
 def _read_sides(cells: pl.Series) -> pl.Series:
@@ -107,40 +110,70 @@ class TradeCells:
         prices, _ = self._amounts.read(block.keys.get("price", blank))
         prices[~((prices > 0) & (prices <= MAX_PRICE))] = np.nan
         status = block.keys.get("status", blank)
-        waiting = has_words(status, _WAITING) & has_words(status, _DONE).any()
+        sides = block.keys.get("side", blank)
+        original = _trade_ids(block.keys.get("original_id", blank))
+        cancelled = has_words(status, self._cancelled)
+        rejected = cancelled & has_words(status, _REJECTED)
         return pl.DataFrame(
             {
                 "price": prices,
                 "id": _trade_ids(block.keys.get("id", blank)),
-                "original": _trade_ids(block.keys.get("original_id", blank)).replace("0", None),
-                "side": _read_sides(block.keys.get("side", blank)),
-                "cancelled": has_words(status, self._cancelled),
-                "waiting": waiting,
-                "among_orders": np.full(len(waiting), waiting.any()),
+                "original": original.set(original.str.contains(_NO_ORIGINAL), None),
+                "side": _read_sides(sides),
+                "reversal": has_words(sides, f".*({_REVERSAL.pattern})"),
+                "cancelled": cancelled,
+                "rejected": rejected,
+                "cancel_rejected": rejected & has_words(status, ".*cancel"),
+                "corrected": has_words(status, _CORRECTED),
+                "waiting": has_words(status, _WAITING),
+                "done": has_words(status, _DONE),
                 "unclear": has_words(status, _UNCLEAR),
             }
         )
 
     def sign(self, block: Block, details: pl.DataFrame, quantities: Floats) -> list[Fault]:
-        """Make sales negative, in place. Return the rows to leave out."""
-        side, cancelled = details["side"].to_numpy(), details["cancelled"].to_numpy()
-        has_id = (details["id"].is_not_null() | details["original"].is_not_null()).to_numpy()
-        sells, positive = side == Side.SELL, quantities > 0
-        unsigned = (sells & positive).any()
+        """Make sales negative, and complete the details, in place. Return the rows to leave out."""
+        side, names = details["side"].to_numpy(), details["original"].is_not_null().to_numpy()
+        has_id = details["id"].is_not_null().to_numpy() | names
+        sells, positive, negative = side == Side.SELL, quantities > 0, quantities < 0
+        backwards = (side == Side.BUY) & negative
+        reversal = details["reversal"].to_numpy() | (backwards & names)
+        cancels = details["cancelled"].to_numpy() | reversal
+        details.replace_column(
+            details.get_column_index("reversal"), pl.Series("reversal", reversal)
+        )
+        details.insert_column(0, pl.Series("negative", negative))
+        unsigned = (sells & positive & ~cancels).any()
         unknown = (side == Side.UNKNOWN) | ((side == Side.BLANK) & positive & unsigned)
-        quantities[sells] = -np.abs(quantities[sells])
-        quantities[cancelled & ~np.isfinite(quantities)] = 0
-        backwards = (side == Side.BUY) & (quantities < 0) & ~cancelled
+        quantities[sells & positive | backwards] *= -1
+        quantities[cancels & ~np.isfinite(quantities)] = 0
+        refused = details["cancel_rejected"].to_numpy() | details["rejected"].to_numpy() & reversal
         return [
             Fault("", "rows that are not trades", side == Side.NO_TRADE),
-            Fault("", "orders that are not filled", details["waiting"].to_numpy()),
+            Fault("", "rejected cancellations", refused),
             Fault("status", _UNCLEAR_REASON, details["unclear"].to_numpy(), tolerated=False),
-            Fault("", "cancelled rows", cancelled & (quantities == 0) & ~has_id),
+            Fault("", "cancelled rows", cancels & (quantities == 0) & ~has_id),
             Fault("", "rows with a quantity of zero", (quantities == 0) & ~has_id),
             Fault(
-                "side",
-                "rows that say neither buy nor sell",
-                unknown & (quantities != 0) & ~cancelled,
+                "side", "rows that say neither buy nor sell", unknown & (quantities != 0) & ~cancels
             ),
-            Fault("side", "purchases of a negative quantity", backwards),
+            Fault("side", "purchases of a negative quantity", backwards & ~cancels),
         ]
+
+
+def with_stand_in(instruments: pl.Series, details: pl.DataFrame, quantities: Floats) -> pl.Series:
+    """A row that cancels a trade by its id needs no instrument."""
+    cancels = details["cancelled"] | details["reversal"] | pl.Series(quantities == 0)
+    cancels &= details["id"].is_not_null() | details["original"].is_not_null()
+    if not cancels.any():
+        return instruments
+    return as_text(instruments).set(cancels & clean_ids(instruments).is_null(), NO_INSTRUMENT)
+
+
+def changes_another(details: pl.DataFrame, faults: list[Fault]) -> Mask:
+    """The rows that cannot be skipped, because the trade that they name would then stand."""
+    names = details["original"].ne_missing(details["id"]) & details["original"].is_not_null()
+    harmless = [fault.rows for fault in faults if not fault.role]
+    harmless += [details["rejected"].to_numpy(), details["waiting"].to_numpy()]
+    changes: Mask = names.to_numpy() & ~np.any(harmless, axis=0)
+    return changes

@@ -12,7 +12,7 @@ from ringwatch.feeds.trades.batch import TradeBatch
 from ringwatch.settings.files import FileSettings
 from ringwatch.sources.files.amounts import Floats
 from ringwatch.sources.files.corrections import standing_trades
-from ringwatch.sources.files.distinct import Codes
+from ringwatch.sources.files.distinct import Codes, sort_names
 from ringwatch.sources.files.report import Report
 from ringwatch.sources.files.rows import Rows
 from ringwatch.sources.files.series import bar_spans
@@ -51,15 +51,16 @@ class Trades:
 def make_trades(rows: Rows, options: FileSettings, report: Report) -> Trades:
     trades = standing_trades(rows, options, report)
     if trades.is_empty():
-        raise UserError(f"every trade in {rows.source} is cancelled")
+        raise UserError(f"every trade in {rows.source} is cancelled or not filled")
     stamps = rows.stamps.take(trades["stamp"].to_numpy(), axis=0)
     order = np.argsort(stamps[:, 0], kind="stable")
+    instrument = trades["instrument"].to_numpy()[order]
     return Trades(
         stamps=stamps.take(order, axis=0),
         accounts=rows.accounts,
         account=trades["account"].to_numpy()[order],
-        instruments=rows.instruments,
-        instrument=trades["instrument"].to_numpy()[order],
+        instruments=sort_names(rows.instruments, instrument),
+        instrument=instrument,
         value=trades["quantity"].to_numpy()[order],
         price=trades["price"].to_numpy()[order],
         id=trades["id"].gather(order),
