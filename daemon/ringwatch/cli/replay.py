@@ -32,6 +32,7 @@ def replay(
     from ringwatch.compute import open_pool
     from ringwatch.engine import offline
     from ringwatch.engine.engine import Engine
+    from ringwatch.errors import UserError
     from ringwatch.settings.root import load_settings
     from ringwatch.store.database import Database
     from ringwatch.store.state_store import StateStore
@@ -49,6 +50,8 @@ def replay(
             database = stack.enter_context(Database(state, exclusive=True))
             store = stack.enter_context(closing(StateStore(database, deliver=False)))
         engine = Engine(settings, stack.enter_context(open_pool(settings)), store)
+        if history.unreached and engine.feed_status("trades").newest is not None:
+            raise UserError(history.unreached)
         engine.use_reference(reference)
         for feed in FEEDS:
             if (closed := engine.feed_status(feed).closed) is not None:

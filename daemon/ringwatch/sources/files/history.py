@@ -37,6 +37,7 @@ class History:
     parts: list[tuple[str, Part]] = field(default_factory=list)  # each with its feed
     names: Reference = field(default_factory=Reference)  # where the data itself gives them
     summary: list[str] = field(default_factory=list)  # what was read and what was skipped
+    unreached: str = ""  # why it cannot follow trades that an earlier run stored
 
     def batches(self) -> Iterator[Batch]:
         """One batch for each feed and bar, in bar order: returns, then holdings, then trades."""
@@ -108,6 +109,7 @@ def read_history(
             history.add(feed, part, f"the messages in {name_files(list(messages[feed]))}")
             check_size(settings, feed, part.size, len(part.accounts))
         history.summary += report.notes()
+    history.unreached = feeds["trades"].unreached
     if not history.parts:
         raise UserError(f"all of the data is later than --until {until}")
     return history

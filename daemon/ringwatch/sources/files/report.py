@@ -9,6 +9,7 @@ EXAMPLES = 5
 
 class Report:
     def __init__(self) -> None:
+        self.unreached = ""  # why the input cannot follow trades that an earlier run stored
         self._counts: Counter[str] = Counter()
         self._examples: dict[str, list[str]] = defaultdict(list)
         self._questions: dict[str, list[str]] = defaultdict(list)

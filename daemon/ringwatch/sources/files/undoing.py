@@ -62,13 +62,15 @@ def without_undone(
             "an order that was never filled. Give --cancelled undo or --cancelled skip, or "
             f"{_NAME_IT}."
         )
-    if unmatched and cancelled == "undo" and trades["cancels"].all():
-        raise UserError(
+    if unmatched and cancelled == "undo":
+        report.unreached = (
             f"{counted(len(unmatched), 'cancelled row')}, such as "
             f"{next(rows.where(np.array(unmatched)))}, can undo no trade in these files, and "
             "--cancelled undo does not search those of an earlier run. Give the earlier files "
             f"too, or {_NAME_IT}. If they are orders, give --cancelled skip."
         )
+        if trades["cancels"].all():
+            raise UserError(report.unreached)
     rows.note(report, _UNMATCHED, np.sort(np.array(unmatched, np.intp)))
     rows.note(report, "reversals, and the trades they undo", np.sort(np.array(undone + spent, int)))
     # An undone trade stays as the cancellation of its id, in case an earlier run stored it.
