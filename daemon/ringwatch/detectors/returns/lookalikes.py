@@ -12,7 +12,7 @@ from scipy.special import bdtrc
 
 from ringwatch.detectors.returns.correlation import everyone, evidence, sum_of
 from ringwatch.detectors.returns.onset import Onset, onset
-from ringwatch.detectors.returns.panel import LARGEST_SEED, SHORTEST_WINDOW, Signed, count
+from ringwatch.detectors.returns.panel import LARGEST_SEED, SHORTEST_WINDOW, Signed
 from ringwatch.detectors.returns.passing_ties import Lookalikes
 from ringwatch.detectors.returns.regression import add, cosine, unit_rows
 from ringwatch.detectors.returns.scores import Scores
@@ -79,7 +79,7 @@ def _chance(lookalikes: Lookalikes) -> float:
 
 
 def _diversified(scores: Scores, group: Signed) -> bool:
-    return 2 * count(scores.diversified[group.rows]) > len(group.rows)
+    return bool(scores.diversified[group.rows].all())
 
 
 @kernel()

@@ -107,8 +107,8 @@ def _kinds(scores: Rows, first: Indices, second: Indices, signs: Indices, needed
         if sign_evidence(spell, end - start, tie) < 2 * PLAUSIBLE:
             continue
         ended = end <= bars - _BRIEFEST
-        # Where a stock has many holders no pair is alone, but a ring's members are seldom copies.
-        if (ended and tie >= COPY) or _followers(scores, spell, start, 0.75 * tie) <= 2:
+        # Where a stock has many holders no pair is alone, but few rings are near copies and end.
+        if (ended and tie >= COPY**2) or _followers(scores, spell, start, 0.75 * tie) <= 2:
             kinds[number] = _ENDED if ended else _BEGUN
     return kinds
 
