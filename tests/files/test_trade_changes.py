@@ -138,6 +138,12 @@ def stored(*runs):
     return sorted(quantity for bar in bars.values() for quantity in bar.quantities)
 
 
+def test_a_late_file_with_new_trades_says_if_its_cancels_reach_nothing(tmp_path):
+    late = blotter(tmp_path, [CANCELLED, "04,B,Y,Buy,7,3,900,,Filled"])
+    history = read_history(Settings(files={"cancelled": "undo"}), trades=[late])
+    assert "Give the earlier files too" in history.unreached
+
+
 def test_cancelling_a_trade_of_an_earlier_run(tmp_path):
     early = blotter(tmp_path, [BUY, "03,B,Y,Buy,7,3,900,,Filled"], "1.csv")
     named = blotter(tmp_path, ["04,A,,,,,102,101,Cancelled"], "2.csv")

@@ -164,7 +164,9 @@ class ReturnsAnalysis:
         while len(accounts.rows) > 1:
             accounts = accounts.only(np.argsort(accounts.rows))
             trial = Trial(self._scores, accounts)
-            if not trial.is_beyond_chance(self._to_form):
+            # A few lookalikes may have attached themselves to a ring of diversified accounts.
+            spared = 2 * self._scores.diversified[accounts.rows].sum() > len(accounts.rows)
+            if not (trial.is_beyond_chance(self._to_form) or spared):
                 break
             rivals, _ = nearest_outsiders(self._scores, accounts, trial.window)
             stabilities = stability(self._scores, accounts, rivals, trial.window)
