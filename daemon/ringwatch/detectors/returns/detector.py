@@ -52,7 +52,7 @@ class ReturnsDetector:
         grouped = np.array(sorted(known), np.int64)
         interest = most_interest(snapshot.bars)
         with serial_blas:
-            series = usable_series(snapshot.values, max(settings.windows), interest, self._pool)
+            series = usable_series(snapshot.values, max(settings.windows), interest)
             model = self._model(snapshot.values[fitted], grouped, interest)
             # Most of the market may have come or gone since the last grid time.
             if (
@@ -62,7 +62,7 @@ class ReturnsDetector:
                 model = fit_model(snapshot.values, grouped, interest, settings)
             if model is None or not len(series.columns):
                 model = no_model(series.columns)
-            scores = Scores(snapshot, series, model, settings, self._pool)
+            scores = Scores(snapshot, series, model, settings)
         kind = PaperAnalysis if settings.method == "paper" else ReturnsAnalysis
         return kind(scores, context, settings, self._pool)
 

@@ -17,7 +17,6 @@ from ringwatch.detectors.returns.settings import ReturnsSettings
 from ringwatch.detectors.returns.ties import FEWEST_ACCOUNTS, least_tied, survey_ties
 from ringwatch_algorithms.alc.scores import Rows
 from ringwatch_algorithms.alc.search import Floats
-from ringwatch_algorithms.pool import ThreadPool
 
 _REFITS = 8  # as the history passes through the window, and as it first doubles in length
 _SAMPLE = 1024
@@ -67,7 +66,7 @@ def fit_model(
 ) -> Model | None:
     """Fit on a sample of the columns of bars x accounts, if possible without the `grouped` ones."""
     order = _shuffled(returns.shape[1])
-    series = usable_series(returns.take(order, axis=1), len(returns), interest, ThreadPool(1))
+    series = usable_series(returns.take(order, axis=1), len(returns), interest)
     columns = order[series.columns]
     if too_few_accounts(len(columns), settings):
         return None

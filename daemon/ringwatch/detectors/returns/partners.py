@@ -24,7 +24,6 @@ _BY_CHANCE = 5  # how many of them an account is expected to have when there is 
 # Normal values cut at this size keep the most of their correlation, which is this share.
 _LARGE, _KEPT = 0.61, 0.81
 _TILE, _STRIPE = 2048, 1024
-_FEWEST_STRIPES = 4  # the first has the most pairs, so two threads need more than two
 
 
 def find_partners(units: Rows, degrees_of_freedom: float, pool: Pool) -> Partners:
@@ -35,8 +34,7 @@ def find_partners(units: Rows, degrees_of_freedom: float, pool: Pool) -> Partner
     large |= positive
     share = np.bitwise_count(large).sum() / units.size
     least = max(round(_KEPT * deviations * share * window / math.sqrt(degrees_of_freedom)), 1)
-    height = min(max(-(-accounts // _FEWEST_STRIPES), _STRIPE // 4), _STRIPE)
-    stripes = [range(top, min(top + height, accounts)) for top in range(0, accounts, height)]
+    stripes = range(0, accounts, _STRIPE)
     found = pool.map(_later_partners, stripes, units, large, positive, least, floor)
     partners, strengths = (np.concatenate(part) for part in zip(*found, strict=True))
     _add_earlier_partners(partners, strengths)
@@ -51,11 +49,11 @@ def _bits(flags: NDArray[np.bool_]) -> Bits:
 
 
 def _later_partners(
-    stripe: range, units: Rows, large: Bits, signs: Bits, least: int, floor: float
+    top: int, units: Rows, large: Bits, signs: Bits, least: int, floor: float
 ) -> tuple[Partners, Rows]:
-    shape = len(stripe), _PARTNERS
+    shape = min(_STRIPE, len(units) - top), _PARTNERS
     partners, strengths = np.full(shape, -1, np.int32), np.full(shape, floor, np.float32)
-    _search_stripe(stripe.start, units, large, signs, least, partners, strengths)
+    _search_stripe(top, units, large, signs, least, partners, strengths)
     return partners, strengths
 
 

@@ -9,7 +9,6 @@ import numpy as np
 from scipy.special import ndtri
 
 from ringwatch.detectors.analysis import Members
-from ringwatch.detectors.returns.chunks import in_chunks
 from ringwatch.detectors.returns.exposures import allow_for_changes
 from ringwatch.detectors.returns.model import Model, measured_windows
 from ringwatch.detectors.returns.panel import (
@@ -38,24 +37,18 @@ from ringwatch.feeds.returns.snapshot import ReturnsSnapshot
 from ringwatch.feeds.snapshot import place_of
 from ringwatch_algorithms.alc.scores import Rows
 from ringwatch_algorithms.compiled import VECTORISE, kernel
-from ringwatch_algorithms.pool import Pool
 
 _WINDOW_STEP = 1.15
 _BACKGROUND_ACCOUNTS = 256
 _UNSEEN_ERROR = 2.0  # as variance: the loadings are estimates too, and the sample may have changed
-_PRODUCTS_AT_ONCE = 1 << 22
+_CHUNK = 4096  # accounts; keeps the intermediate results in cache
 
 
 class Scores:
     """Accounts are numbered by their row in `values`."""
 
     def __init__(
-        self,
-        snapshot: ReturnsSnapshot,
-        series: Series,
-        model: Model,
-        settings: ReturnsSettings,
-        pool: Pool,
+        self, snapshot: ReturnsSnapshot, series: Series, model: Model, settings: ReturnsSettings
     ) -> None:
         self.snapshot, self.model = snapshot, model
         self.columns, self.returns, self.moves = series
@@ -76,14 +69,12 @@ class Scores:
         # Among lookalikes, taking more than the market would hide who follows which stock.
         basis = whole[: ACCRUALS + 1] if model.lookalikes else whole
         self.values = np.empty_like(self.returns)
-
-        def fit(part: slice) -> None:
+        for start in range(0, self.accounts, _CHUNK):
+            part = slice(start, start + _CHUNK)
             own = tamed(self.returns[part], scales)
             residuals(own, basis, self.values[part])
             if len(model.loadings):
                 allow_for_changes(own, self.values[part], factors[ACCRUALS] / scales)
-
-        in_chunks(pool, self.accounts, fit)
         left = self.values.take(rows, axis=0) if basis is whole else residuals(sample, whole)
         left *= (model.weights * (rows >= 0))[:, None]
         noise = bar_scales(left)
@@ -93,7 +84,7 @@ class Scores:
         left /= noise
         errors = noise * scales * math.sqrt(_UNSEEN_ERROR * np.vdot(left, left) / max(spare, 1))
         self.factors = Factors(factors, errors)
-        in_chunks(pool, self.accounts, lambda part: to_scores(self.values[part], noise))
+        to_scores(self.values, noise)
         self._background = self.values[rows[rows >= 0][:_BACKGROUND_ACCOUNTS]]
         # An account with a short history loses more of each bar to its own fit than most do.
         worth = (1 - len(basis) / self.moves.clip(1)) / (1 - len(basis) / self.bars)
@@ -161,7 +152,7 @@ class Scores:
         It is scaled so that chance seldom brings any account as close as 1.
         """
         deviations = -ndtri(min(1 / self.accounts, 0.1) / 2)
-        at_once = max(_PRODUCTS_AT_ONCE // self.accounts, 1)
+        at_once = max(_CHUNK * _CHUNK // 4 // self.accounts, 1)
         for start in range(0, len(groups), at_once):
             part = groups[start : start + at_once]
             rows, signs = map(np.concatenate, zip(*part, strict=True))

@@ -2,13 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ringwatch.detectors.analysis import Context
-from ringwatch.detectors.returns.chunks import in_chunks
 from ringwatch.detectors.returns.correlation import (
     PLAUSIBLE,
     best_window,
@@ -64,8 +62,8 @@ def extent_due(scores: Scores, context: Context) -> Extent:
         return Extent(scores.searched, True)
     spacing = int(np.diff(bars).min())
     steps = {window: window // scores.searched[0] * spacing for window in scores.searched}
-    slow_step = scores.searched[0] * spacing
-    if context.time // slow_step != before // slow_step:
+    step = scores.searched[0] * spacing
+    if context.time // step != before // step:
         return Extent(scores.searched, True)
     return Extent([w for w, step in steps.items() if context.time // step != before // step], False)
 
@@ -100,15 +98,16 @@ def _seeds(scores: Scores, windows: list[int], owners: Indices, pool: Pool) -> l
             partners = find_partners(units, freedom, pool)
         # Copies would end a seed's growth, so they are only sought over the whole history.
         seek_copies = window == scores.bars and not scores.model.copies_are_common
-        shared = (
-            units,
-            scores.units[scores.bars],
-            math.inf if seek_copies else COPY,
-            owners,
-            freedom,
+        _grow_seeds(
+            *(
+                units,
+                scores.units[scores.bars],
+                math.inf if seek_copies else COPY,
+                partners,
+                owners,
+            ),
+            *(freedom, rows[index], signs[index], promise[index]),
         )
-        by_account = partners, rows[index], signs[index], promise[index]
-        in_chunks(pool, scores.accounts, partial(_grow_chunk, shared, by_account))
     order = np.flatnonzero(promise > -PLAUSIBLE)
     order = order[np.argsort(-promise.ravel()[order], kind="stable")]
     rows, signs = rows.reshape(-1, LARGEST_SEED)[order], signs.reshape(-1, LARGEST_SEED)[order]
@@ -185,33 +184,27 @@ def _current(panel: Panel, accounts: Signed) -> Signed:
     return those(accounts, core)
 
 
-def _grow_chunk(shared: tuple[Any, ...], by_account: tuple[Any, ...], part: slice) -> None:
-    arguments = *shared, part.start, *(array[part] for array in by_account)
-    _grow_seeds(*arguments)
-
-
 @kernel(fastmath=VECTORISE)
 def _grow_seeds(
     units: Rows,
     histories: Rows,
     copy: float,
+    partners: Partners,
     owners: Indices,
     freedom: float,
-    first: int,
-    partners: Partners,
     seeds: Indices,
     signs: Rows,
     promise: Floats,
 ) -> None:
     """Grow a seed from each account. Its promise is its evidence less the charge for the search."""
-    accounts, width = len(units), partners.shape[1]
+    accounts, width = partners.shape
     crosses, taken = np.zeros(width), leading(width, 0)
     charges = np.zeros(LARGEST_SEED + 1)
     for size in range(len(charges)):
         charges[size] = log_choices(accounts, min(size, accounts))
-    for account in range(len(partners)):
+    for account in range(accounts):
         near, seed, size, total = partners[account], seeds[account], 1, 0.0
-        seed[0], score, promise[account], best_size = first + account, -charges[1], -math.inf, 1
+        seed[0], score, promise[account], best_size = account, -charges[1], -math.inf, 1
         for place in range(width):
             crosses[place], taken[place] = 0, near[place] < 0
         while size < LARGEST_SEED:

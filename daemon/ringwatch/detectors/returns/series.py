@@ -10,11 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ringwatch.bars import DAY, YEAR
-from ringwatch.detectors.returns.chunks import in_chunks
 from ringwatch.feeds.snapshot import LeftOut
 from ringwatch_algorithms.alc.scores import Rows
 from ringwatch_algorithms.compiled import VECTORISE, kernel
-from ringwatch_algorithms.pool import Pool
 
 Indices = NDArray[np.int64]
 
@@ -43,18 +41,12 @@ def most_interest(bars: Indices) -> float:
     return _HIGHEST_RATE * (int(np.diff(bars).min()) + 3 * DAY) / YEAR
 
 
-def usable_series(returns: Rows, recent: int, interest: float, pool: Pool) -> Series:
+def usable_series(returns: Rows, recent: int, interest: float) -> Series:
     """From bars x accounts, the series that have moved enough, and in the `recent` last bars."""
-    returns, values = read_only(returns), np.empty(returns.shape[::-1], np.float32)
-    moves = np.zeros(len(values), np.int64)
-
-    def prepare(part: slice) -> None:
-        _prepare(returns, part.start, recent, interest, values[part], moves[part])
-
-    in_chunks(pool, len(values), prepare)
-    columns = np.flatnonzero(moves)
-    _move_up(values, columns)
-    return Series(columns, values[: len(columns)], moves[columns])
+    values = np.empty(returns.shape[::-1], np.float32)
+    columns, moves = np.empty((2, len(values)), np.int64)
+    count = _prepare(read_only(returns), recent, interest, values, columns, moves)
+    return Series(columns[:count], values[:count], moves[:count])
 
 
 def read_only(returns: Rows) -> Rows:
@@ -77,31 +69,24 @@ def reasons(returns: Rows) -> list[LeftOut]:
 
 @kernel()
 def _prepare(
-    returns: Rows, offset: int, recent: int, interest: float, values: Rows, moves: Indices
-) -> None:
-    """Fill a row for each column from `offset` on, and count its moves if it can be used."""
-    accounts, bars = values.shape
-    block = np.empty((_BLOCK, bars), np.float32)
+    returns: Rows, recent: int, interest: float, values: Rows, columns: Indices, moves: Indices
+) -> int:
+    bars, accounts = returns.shape
+    block, kept = np.empty((_BLOCK, bars), np.float32), 0
     for first in range(0, accounts, _BLOCK):
         width = min(_BLOCK, accounts - first)
         for bar in range(bars):
-            source = returns[bar, offset + first : offset + first + width]
+            source = returns[bar, first : first + width]
             for place in range(width):
                 block[place, bar] = source[place]
         for place in range(width):
-            row = values[first + place]
+            row = values[kept]
             _keep_moves(block[place], interest, row)
             if count_moves(row) >= FEWEST_MOVES and count_moves(row[max(bars - recent, 0) :]):
                 _standardise(row, block[place])
-                moves[first + place] = count_moves(row)
-
-
-@kernel()
-def _move_up(values: Rows, kept: Indices) -> None:
-    for place in range(len(kept)):
-        row, source = values[place], values[kept[place]]
-        for bar in range(len(row) if kept[place] > place else 0):
-            row[bar] = source[bar]
+                columns[kept], moves[kept] = first + place, count_moves(row)
+                kept += 1
+    return kept
 
 
 @kernel(forceinline=True)
