@@ -29,6 +29,7 @@ from ringwatch.detectors.returns.scores import Scores
 LOOKS = 3.0  # overlapping windows count as this many separate chances for one given tie
 # How many accounts may share the sizes of one account's moves, and how many if they did before.
 VOLATILITY_PEERS, _FAMILIAR_PEERS = 2, 30
+_WINDOWS_CHARGED = 2
 _FAINT_FACTOR = 3.0  # over the number of accounts, the correlation that it may give
 
 
@@ -72,9 +73,9 @@ class Trial:
         faint = _FAINT_FACTOR / accounts if len(self.scores.model.loadings) else 0.0
         freedom = self.profile[FREEDOM, self.step]
         beyond_faint = evidence(float(size), self.correlation, freedom, faint)
-        # The windows need no charge: runs overlap as much, and each counts as a fresh chance.
+        # Each run counts as a fresh chance, though runs overlap. That pays for most of the windows.
         least = min(self.evidence - groups, beyond_faint - groups, signs - among_peers)
-        return least - math.log(size * (size - 1)) - sides_charge(self.tested)
+        return least - math.log(_WINDOWS_CHARGED * size * (size - 1)) - sides_charge(self.tested)
 
     def is_beyond_chance(self, needed: float) -> bool:
         """The conditions that a part of the set is unlikely to meet if the whole does not."""
